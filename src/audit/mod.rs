@@ -1,0 +1,3 @@
+//! The hash-chained log.
+
+#![forbid(unsafe_code)]

@@ -1,0 +1,6 @@
+//! Measuring speed and detection.
+
+#![forbid(unsafe_code)]
+
+pub mod corpus;
+pub mod latency;

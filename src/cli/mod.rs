@@ -1,0 +1,67 @@
+//! Flags, output and exit status.
+
+#![forbid(unsafe_code)]
+
+mod decisions;
+mod evidence;
+mod exit;
+mod login;
+mod measure;
+pub mod output;
+mod policies;
+mod proxy;
+mod registry;
+mod scan;
+mod setup;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+pub use self::exit::{Exit, Failure};
+
+/// A security gateway for the Model Context Protocol.
+#[derive(Parser)]
+#[command(name = "ravelin", version, after_help = exit::HELP)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    #[command(flatten)]
+    Proxy(proxy::Command),
+    #[command(flatten)]
+    Setup(setup::Command),
+    #[command(flatten)]
+    Login(login::Command),
+    #[command(flatten)]
+    Policies(policies::Command),
+    #[command(flatten)]
+    Scan(scan::Command),
+    #[command(flatten)]
+    Registry(registry::Command),
+    #[command(flatten)]
+    Evidence(evidence::Command),
+    #[command(flatten)]
+    Decisions(decisions::Command),
+    #[command(flatten)]
+    Measure(measure::Command),
+}
+
+/// Runs the command that the process was started with.
+pub fn main() -> ExitCode {
+    let outcome = match Cli::parse().command {
+        Command::Proxy(command) => command.run(),
+        Command::Setup(command) => command.run(),
+        Command::Login(command) => command.run(),
+        Command::Policies(command) => command.run(),
+        Command::Scan(command) => command.run(),
+        Command::Registry(command) => command.run(),
+        Command::Evidence(command) => command.run(),
+        Command::Decisions(command) => command.run(),
+        Command::Measure(command) => command.run(),
+    };
+    outcome.unwrap_or_else(Failure::report).into()
+}

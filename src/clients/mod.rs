@@ -1,0 +1,3 @@
+//! MCP clients' own config files.
+
+#![forbid(unsafe_code)]

@@ -1,0 +1,3 @@
+//! Decisions without proxying.
+
+#![forbid(unsafe_code)]

@@ -1,0 +1,5 @@
+//! Text to findings with spans.
+
+#![forbid(unsafe_code)]
+
+pub mod poison;

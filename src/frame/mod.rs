@@ -1,0 +1,3 @@
+//! Bytes to checked JSON frames.
+
+#![forbid(unsafe_code)]

@@ -1,0 +1,6 @@
+//! Workers that join sessions to transports.
+
+#![forbid(unsafe_code)]
+
+pub mod config;
+pub mod front;

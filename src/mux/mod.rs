@@ -1,0 +1,3 @@
+//! Many servers as one.
+
+#![forbid(unsafe_code)]

@@ -1,0 +1,3 @@
+//! YAML to a checked policy.
+
+#![forbid(unsafe_code)]

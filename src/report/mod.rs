@@ -1,0 +1,3 @@
+//! The audit trail for people.
+
+#![forbid(unsafe_code)]

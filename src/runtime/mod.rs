@@ -1,0 +1,1 @@
+//! I/O backends, child processes and the sandbox.

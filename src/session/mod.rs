@@ -1,0 +1,3 @@
+//! Mediates between one server and its clients.
+
+#![forbid(unsafe_code)]

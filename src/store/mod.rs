@@ -1,0 +1,3 @@
+//! Facts that outlive a process, in SQLite.
+
+#![forbid(unsafe_code)]
