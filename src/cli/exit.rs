@@ -56,7 +56,11 @@ impl Failure {
 
     pub(super) fn report(self) -> Exit {
         // `ravelin report | head` is not an error.
-        if self.cause.downcast_ref().is_some_and(|e: &io::Error| e.kind() == io::ErrorKind::BrokenPipe) {
+        if self
+            .cause
+            .downcast_ref()
+            .is_some_and(|e: &io::Error| e.kind() == io::ErrorKind::BrokenPipe)
+        {
             return Exit::Success;
         }
         let _ = writeln!(io::stderr(), "ravelin: {}", printable_lines(&self.cause.to_string()));
