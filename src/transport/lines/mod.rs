@@ -1,1 +1,8 @@
-//! Lines.
+//! The stdio transport: one message a line, read and written in batches.
+
+mod reader;
+mod slack;
+mod writer;
+
+pub use self::reader::{Line, LineReader};
+pub use self::writer::LineWriter;

@@ -1,0 +1,113 @@
+//! Draining a child's stderr in bounded memory.
+
+use std::cell::RefCell;
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+use tokio::io::AsyncReadExt;
+
+use super::Stream;
+
+/// The rest of a longer line is left out.
+const LINE_BYTES: usize = 4 << 10;
+const TAIL_BYTES: usize = 4 << 10;
+const READ_BYTES: usize = 32 << 10;
+
+/// The last bytes that a child wrote to stderr.
+#[derive(Clone, Default)]
+pub(super) struct Tail(Rc<RefCell<VecDeque<u8>>>);
+
+impl Tail {
+    fn push(&self, bytes: &[u8]) {
+        let mut kept = self.0.borrow_mut();
+        let (_, last) = bytes.split_at(bytes.len().saturating_sub(TAIL_BYTES));
+        let excess = (kept.len() + last.len()).saturating_sub(TAIL_BYTES);
+        kept.drain(..excess);
+        kept.extend(last);
+    }
+
+    pub fn text(&self) -> String {
+        let mut kept = self.0.borrow_mut();
+        let cut = kept.len() == TAIL_BYTES;
+        let text = String::from_utf8_lossy(kept.make_contiguous());
+        // The end of a word that was cut may be the end of a secret, which no mask would recognise.
+        let whole = text
+            .trim_end()
+            .split_once(char::is_whitespace)
+            .filter(|_| cut)
+            .map_or(&*text, |(_, rest)| rest);
+        whole.trim().to_owned()
+    }
+}
+
+pub(super) async fn drain(mut stderr: Stream, tail: Tail, on_line: impl FnMut(&str)) {
+    let mut lines = Lines { partial: Vec::new(), skipping: false, on_line };
+    let mut chunk = Vec::with_capacity(READ_BYTES);
+    while let Ok(1..) = stderr.read_buf(&mut chunk).await {
+        tail.push(&chunk);
+        lines.push(&chunk);
+        chunk.clear();
+    }
+    lines.emit();
+}
+
+struct Lines<F> {
+    partial: Vec<u8>,
+    /// Inside a line whose start has been handed on already.
+    skipping: bool,
+    on_line: F,
+}
+
+impl<F: FnMut(&str)> Lines<F> {
+    fn push(&mut self, bytes: &[u8]) {
+        for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
+            let ends_line = piece.ends_with(b"\n");
+            if !self.skipping {
+                self.partial.extend(piece.iter().take(LINE_BYTES - self.partial.len()));
+                if self.partial.len() == LINE_BYTES && !self.partial.ends_with(b"\n") {
+                    self.partial.extend_from_slice(b" [cut]");
+                    self.skipping = true;
+                }
+                if ends_line || self.skipping {
+                    self.emit();
+                }
+            }
+            self.skipping &= !ends_line;
+        }
+    }
+
+    fn emit(&mut self) {
+        let line = self.partial.trim_ascii_end();
+        if !line.is_empty() {
+            (self.on_line)(&String::from_utf8_lossy(line));
+        }
+        self.partial.clear();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_line_is_cut_and_the_next_is_whole() {
+        let mut seen = Vec::new();
+        let mut lines = Lines {
+            partial: Vec::new(),
+            skipping: false,
+            on_line: |line: &str| seen.push(line.to_owned()),
+        };
+        for chunk in [&b"one\r\n\ntw"[..], b"o\n", &[b'x'; LINE_BYTES * 3], b"xx\nthree\n"] {
+            lines.push(chunk);
+        }
+        assert_eq!(seen, ["one", "two", &format!("{} [cut]", "x".repeat(LINE_BYTES)), "three"]);
+    }
+
+    #[test]
+    fn the_tail_never_starts_inside_a_word() {
+        let tail = Tail::default();
+        tail.push(&[b'k'; TAIL_BYTES]);
+        tail.push(b" fatal: no such table\n");
+        assert_eq!(tail.text(), "fatal: no such table");
+    }
+}
