@@ -1,1 +1,5 @@
-//! Config.
+//! The config of many servers.
+
+mod files;
+
+pub use self::files::{load_policy, read_text};

@@ -1,0 +1,80 @@
+//! Globs over names and values.
+
+use std::str::FromStr;
+use std::sync::OnceLock;
+
+use globset::{Glob, GlobMatcher};
+
+use super::values::{Invalid, List, from_text};
+
+const MAX_BYTES: usize = 1024;
+
+#[derive(Clone, Debug)]
+pub(super) struct Pattern {
+    text: String,
+    /// Absent for plain text. Compiling takes longer than loading a policy, so it waits for a use.
+    glob: Option<(Glob, OnceLock<GlobMatcher>)>,
+}
+
+from_text!(Pattern, "string");
+
+impl Pattern {
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    pub fn is_literal(&self) -> bool {
+        self.glob.is_none()
+    }
+
+    pub fn matches(&self, text: &str) -> bool {
+        match &self.glob {
+            None => self.text == text,
+            Some(_) if self.text == "*" => true,
+            Some((glob, matcher)) => matcher.get_or_init(|| glob.compile_matcher()).is_match(text),
+        }
+    }
+
+    /// Whether this is sure to match all that `other` does.
+    pub fn covers(&self, other: &Self) -> bool {
+        let prefix = self.text.strip_suffix('*').filter(|prefix| !prefix.contains(SPECIAL));
+        self.text == other.text
+            || prefix.is_some_and(|prefix| other.text.starts_with(prefix))
+            || (other.is_literal() && self.matches(&other.text))
+    }
+}
+
+impl PartialEq for Pattern {
+    fn eq(&self, other: &Self) -> bool {
+        self.text == other.text
+    }
+}
+
+impl FromStr for Pattern {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        if text.len() > MAX_BYTES {
+            return Err(Invalid::new(
+                format!("a glob is longer than {MAX_BYTES} bytes"),
+                "use a list of globs",
+            ));
+        }
+        let glob =
+            text.contains(SPECIAL).then(|| Glob::new(text)).transpose().map_err(|error| {
+                let message = format!("`{text}` is not a glob: {}", error.kind());
+                Invalid::new(
+                    message,
+                    "put a backslash before a character that should stand for itself",
+                )
+            })?;
+        Ok(Self { text: text.to_owned(), glob: glob.map(|glob| (glob, OnceLock::new())) })
+    }
+}
+
+/// Whether a key such as `server` admits `name`. A key that is left out admits any.
+pub(super) fn admits(patterns: &Option<List<Pattern>>, name: &str) -> bool {
+    patterns.as_ref().is_none_or(|patterns| patterns.iter().any(|pattern| pattern.matches(name)))
+}
+
+const SPECIAL: [char; 5] = ['*', '?', '[', '{', '\\'];
