@@ -18,7 +18,7 @@ use super::{Decision, HostPattern, Rule};
 
 /// Declares a section in which every key has a default.
 macro_rules! section {
-    ($(#[$meta:meta])* $name:ident { $($(#[$key_meta:meta])* $key:ident: $type:ty = $default:expr,)* }) => {
+    ($(#[$meta:meta])* $name:ident { $($(#[$key_meta:meta])* $key:ident: $type:ty = $default:expr),* $(,)? }) => {
         $(#[$meta])*
         #[derive(Clone, Debug, PartialEq, serde::Deserialize, schemars::JsonSchema)]
         #[serde(default, deny_unknown_fields)]
@@ -33,7 +33,6 @@ macro_rules! section {
         }
     };
 }
-pub(crate) use section;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -209,7 +208,7 @@ section!(Limits {
     held_calls: usize = 32,
 });
 
-pub(crate) fn above_zero<'de, N, T, D>(input: D) -> Result<T, D::Error>
+fn above_zero<'de, N, T, D>(input: D) -> Result<T, D::Error>
 where
     N: Deserialize<'de> + Into<T>,
     D: serde::Deserializer<'de>,
