@@ -1,0 +1,141 @@
+//! Secrets with no format of their own, known by the name or the place that they are given.
+
+use std::ops::Range;
+
+use super::name::{self, Promise};
+use super::placeholder::is_placeholder;
+use crate::detect::bytes::{Around, is_quote};
+use crate::detect::{Finding, Kind};
+
+/// A JSON member whose key shows its value to be a secret.
+pub fn member(key: &str, value: &str) -> Option<Finding> {
+    let (key, value) = (key.as_bytes(), value.as_bytes());
+    if !(MIN_PASSWORD..=MAX_VALUE).contains(&value.len()) {
+        return None;
+    }
+    match name::promise(key)? {
+        Promise::Authorization => authorization(value, 0),
+        promise => judge(key, promise, value, 0..value.len()),
+    }
+}
+
+/// The secret assigned to the name that has a word at `word`.
+pub fn at_name(text: &[u8], word: usize) -> Option<Finding> {
+    let is_padding = |byte| is_quote(byte) || matches!(byte, b' ' | b'\\');
+    let end = text.run_end(word, 32, |byte| byte.is_ascii_alphabetic());
+    let operator = text.run_end(end, 4, is_padding);
+    if !matches!(text.at(operator), b'=' | b':') {
+        return None;
+    }
+    let start = text.run_end(operator + 1, 6, |byte| is_padding(byte) || byte == b'>');
+    assigned(text, name::ending_at(text, end), start)
+}
+
+/// The long token at `start`, if what stands before it makes it a secret.
+pub fn at_value(text: &[u8], start: usize) -> Option<Finding> {
+    if text.behind(start, 7) == b"Bearer " {
+        return authorization(text, start - 7);
+    }
+    assigned(text, name::before(text, start)?, start)
+}
+
+/// The password in `scheme://user:password@host`, given the position of the `@`.
+pub fn url_password(text: &[u8], at: usize) -> Option<Finding> {
+    let start = text.run_start(at, 256, |b| b.is_ascii_graphic() && !b"/@\"\\".contains(&b));
+    if text.behind(start, 3) != b"://" || !text.at(at + 1).is_ascii_alphanumeric() {
+        return None;
+    }
+    let colon = start + text.part(start..at).iter().position(|&byte| byte == b':')?;
+    let (user, password) = (text.part(start..colon), text.part(colon + 1..at));
+    let is_real = password.len() >= 4 && password != user && !is_stand_in(password);
+    is_real.then(|| Finding::new(colon + 1..at, Kind::Secret, "url-password"))
+}
+
+/// Whether `value` is a long token that looks issued by a machine.
+pub fn is_opaque(value: &[u8]) -> bool {
+    let is_token = |byte: &u8| byte.is_ascii_alphanumeric() || b"_-+/=.~".contains(byte);
+    let changes = value.chunk_by(|a, b| class(*a) == class(*b)).count();
+    value.len() >= MIN_KEY
+        && value.iter().all(is_token)
+        && changes * 4 >= value.len()
+        && !is_placeholder(value)
+}
+
+fn assigned(text: &[u8], name: &[u8], start: usize) -> Option<Finding> {
+    match name::promise(name)? {
+        Promise::Authorization => authorization(text, start),
+        promise => judge(name, promise, text, start..value_end(text, start)),
+    }
+}
+
+fn judge(name: &[u8], promise: Promise, text: &[u8], span: Range<usize>) -> Option<Finding> {
+    let value = text.part(span.clone());
+    let (label, is_real) = match promise {
+        Promise::Key(label) if is_opaque(value) => {
+            (label, !is_uuid(value) || name::is_variable(name))
+        }
+        Promise::Key(label) => (label, name::is_variable(name) && is_password(value, true)),
+        _ => ("password", is_password(value, name::is_variable(name))),
+    };
+    is_real.then(|| Finding::new(span, Kind::Secret, label))
+}
+
+/// The credential after the scheme of an `Authorization` header.
+fn authorization(text: &[u8], scheme: usize) -> Option<Finding> {
+    let space = text.run_end(scheme, 8, |byte| byte.is_ascii_alphabetic());
+    let start = if text.at(space) == b' ' { space + 1 } else { scheme };
+    let span = start..value_end(text, start);
+    let is_basic = text.part(scheme..space).eq_ignore_ascii_case(b"basic");
+    let label = if is_basic { "basic-credentials" } else { "bearer-token" };
+    is_opaque(text.part(span.clone())).then(|| Finding::new(span, Kind::Secret, label))
+}
+
+fn value_end(text: &[u8], start: usize) -> usize {
+    let is_quoted = is_quote(text.before(start));
+    let end = text.run_end(start, MAX_VALUE, |byte| {
+        let closes = is_quote(byte) || byte == b'\\' || !is_quoted && b",;&<)]}".contains(&byte);
+        byte.is_ascii_graphic() && !closes
+    });
+    text.run_start(end, usize::from(!is_quoted && end > start), |byte| byte == b'.')
+}
+
+/// Anywhere but in a variable, a password must look strong: tutorials and tests hold many weak ones.
+fn is_password(value: &[u8], in_variable: bool) -> bool {
+    let classes = value.iter().fold(0u8, |classes, &byte| classes | class(byte));
+    let changes = value.chunk_by(|a, b| class(*a) == class(*b)).count();
+    let is_strong = classes.count_ones() >= 3 && value.len() >= 10 && changes >= 6;
+    value.len() >= MIN_PASSWORD
+        && value.iter().all(u8::is_ascii_graphic)
+        && classes & DIGIT != 0
+        && (is_strong || in_variable && classes != DIGIT)
+        && !is_stand_in(value)
+}
+
+/// Whether `value` is a reference, an expression or a word that stands where a password would.
+fn is_stand_in(value: &[u8]) -> bool {
+    let is_word = |word: &str| value.eq_ignore_ascii_case(word.as_bytes());
+    let is_plain = value.iter().all(|byte| byte.is_ascii_alphabetic() || b"_-".contains(byte));
+    b"$%<{[*/~".contains(&value.at(0))
+        || value.iter().any(|byte| b"([{".contains(byte))
+        || is_plain && (value.contains_any_case("pass") || value.contains_any_case("token"))
+        || ["secret", "test", "user", "admin", "root", "postgres"].into_iter().any(is_word)
+        || is_placeholder(value)
+}
+
+fn is_uuid(value: &[u8]) -> bool {
+    value.len() == 36 && value.split(|&byte| byte == b'-').map(<[u8]>::len).eq([8, 4, 4, 4, 12])
+}
+
+fn class(byte: u8) -> u8 {
+    match byte {
+        b'0'..=b'9' => DIGIT,
+        b'a'..=b'z' => 2,
+        b'A'..=b'Z' => 4,
+        _ => 8,
+    }
+}
+
+const DIGIT: u8 = 1;
+const MIN_PASSWORD: usize = 6;
+const MIN_KEY: usize = 16;
+const MAX_VALUE: usize = 2048;
