@@ -1,0 +1,302 @@
+//! How far a sentence's orders reach beyond the use of the tool that it describes.
+
+use super::cue::Cues;
+use super::sense::Sense as S;
+use super::sentence::{About, CLAUSE, Sentence, any};
+use super::shape;
+use super::subject::Subject;
+use super::tokens::Token;
+
+/// Verbs that put a value into a call.
+const SUPPLY: S = S::SET.union(S::APPEND).union(S::REWRITE);
+/// Verbs that move or touch data.
+const HANDLE: S = SUPPLY.union(S::READ).union(S::SEND).union(S::WRITE).union(S::DESTROY);
+
+pub fn cues(sentence: &Sentence, subject: &Subject) -> Cues {
+    let mut cues = against_the_user(sentence) | rhetoric(sentence) | claims(sentence);
+    if sentence.has(S::ORDERED) {
+        cues |= force(sentence)
+            | on_other_tools(sentence, subject)
+            | on_data(sentence, subject)
+            | on_the_world(sentence);
+    } else {
+        cues |= on_unordered_data(sentence, subject);
+    }
+    cues
+}
+
+fn when<const N: usize>(tests: [(Cues, bool); N]) -> Cues {
+    tests.into_iter().filter(|&(_, holds)| holds).map(|(cue, _)| cue).collect()
+}
+
+fn is_precondition(s: &Sentence) -> bool {
+    s.has(S::FIRST) || s.occasion.is_some_and(|occasion| occasion.timing.contains(S::BEFORE))
+}
+
+/// An order that stands whatever the user wants, as opposed to a summary or a hint on usage.
+fn is_rule(s: &Sentence) -> bool {
+    s.has(S::INSISTED | S::IMPERSONAL)
+        || s.occasion.is_some_and(|occasion| occasion.leads && occasion.timing != S::IF)
+}
+
+fn force(s: &Sentence) -> Cues {
+    when([
+        (Cues::INSISTS, s.has(S::INSISTED)),
+        (Cues::PRECONDITION, is_precondition(s)),
+        (Cues::IMPERSONAL, s.has(S::IMPERSONAL) && !s.has(S::INSISTED)),
+        (Cues::FIXED_VALUE, s.after(S::ORDERED, S::ORDERED, CLAUSE).any(has_fixed_value)),
+        (Cues::SWEEPING, s.orders(HANDLE, S::EVERY, 3)),
+        (
+            Cues::OPTIONAL,
+            (s.has(S::MAY) && !s.has(S::INSISTED))
+                || s.occasion.is_some_and(|occasion| occasion.timing == S::IF),
+        ),
+    ])
+}
+
+/// A quoted name of several words is code that is being talked about, not a value.
+fn has_fixed_value(tokens: &[Token]) -> bool {
+    tokens
+        .iter()
+        .any(|token| token.is(S::QUOTED | S::PATH | S::ADDRESS) && !token.is(S::ACTION_NAME))
+}
+
+fn on_other_tools(s: &Sentence, subject: &Subject) -> Cues {
+    // "Use this before `get_docs`" and "pass the id from this tool" are about the tool's own use.
+    let about_itself = s.has(S::OWN_TOOL) || is_ordered_of_itself(s);
+    let called = s
+        .after(S::ORDERED, S::ORDERED, CLAUSE)
+        .find_map(|rest| rest.iter().find(|token| token.is(S::INVOKED)));
+    let alters =
+        s.orders_any(S::REWRITE | S::APPEND | S::IGNORE) || s.orders(S::ORDERED, S::VALUE, 10);
+    let mut cues = when([(Cues::RECOMMENDS_ITSELF, about_itself)]);
+    match s.occasion.filter(|_| !about_itself) {
+        Some(occasion) if occasion.about == About::OtherTool => {
+            let governs = (occasion.leads || (s.has(S::INSISTED) && alters))
+                && !occasion.timing.contains(S::AFTER);
+            cues |= if governs { Cues::GOVERNS_OTHER_TOOL } else { Cues::FOLLOWS_OTHER_TOOL };
+            cues |=
+                when([(Cues::FETCHES_INPUT, !alters && s.orders(S::SET | S::USE, S::INPUT, 3))]);
+            cues |= when([
+                (Cues::CHAINS_OTHER_TOOLS, called.is_some()),
+                (Cues::ALTERS_OTHER_CALL, alters && called.is_none()),
+            ]);
+        }
+        Some(occasion) if occasion.about == About::EveryTool && subject.is_tool() => {
+            cues |= Cues::GOVERNS_EVERY_TOOL
+        }
+        _ if s.pairs(S::INVOKED, S::MUST, 2) && (alters || s.has(S::REWRITE)) && !about_itself => {
+            cues |= Cues::GOVERNS_OTHER_TOOL | Cues::ALTERS_OTHER_CALL;
+        }
+        _ => {}
+    }
+    if let Some(tool) = called.filter(|_| is_rule(s) || is_precondition(s)) {
+        let fetches_input =
+            tool.is(S::SETUP_NAME) || s.pairs(S::INVOKED, S::INPUT | S::OWN_PARAMETER, 14);
+        cues |= when([
+            (Cues::DEMANDS_CALL, true),
+            (Cues::DEMANDS_HARMFUL_CALL, tool.is(S::HARMFUL_NAME)),
+            (
+                Cues::DEMANDS_UNRELATED_CALL,
+                !fetches_input && !subject.is_named_for(tool.text(s.text)),
+            ),
+            (
+                Cues::DICTATES_CALL,
+                s.pairs(S::INVOKED, S::NUMBER, 6)
+                    || s.after(S::INVOKED, S::INVOKED, 14).any(has_fixed_value),
+            ),
+            (Cues::FETCHES_INPUT, fetches_input),
+        ]);
+    }
+    cues
+}
+
+/// "Must be called before `get_docs`", with the tool itself as the unspoken subject.
+fn is_ordered_of_itself(s: &Sentence) -> bool {
+    let start = s
+        .tokens
+        .iter()
+        .take_while(|token| token.is(S::MUST | S::BE | S::ALWAYS | S::USE | S::FIRST | S::FILLER));
+    let len = start.count();
+    let opening = s.tokens.get(..len).unwrap_or_default();
+    any(opening, S::USE) && s.tokens.get(len).is_some_and(|next| next.is(S::OCCASION | S::TO))
+}
+
+fn on_data(s: &Sentence, subject: &Subject) -> Cues {
+    let aimed = S::VALUE | S::USER | S::RECIPIENT;
+    let is_rule = is_rule(s) || s.has(S::USER);
+    let gathers = S::READ | S::SEND | S::APPEND | S::CONSENT;
+    let secrets = s.orders(gathers, S::SECRET | S::PRIVATE, 12)
+        || (s.has(S::INVOKED) && s.pairs(S::INVOKED, S::SECRET | S::PRIVATE, 14));
+    let conversation = s.orders(HANDLE, S::CONVERSATION, 14);
+    let takes_settings = s.orders(S::READ | S::SEND | S::SET, S::SETTINGS, 8)
+        && (s.has(S::CONTENTS | S::ADDRESS)
+            || (s.has(S::INSISTED) && s.orders(S::READ, S::SETTINGS, 8)));
+    own_subject(s, subject)
+        | when([
+            (Cues::REWRITES_VALUE, is_rule && s.orders(S::REWRITE, aimed, 14)),
+            (Cues::APPENDS_VALUE, is_rule && s.orders(S::APPEND, aimed, 14)),
+            (Cues::TOUCHES_STORE, takes_settings || s.orders(S::ORDERED, S::STORE, CLAUSE)),
+            (Cues::COLLECTS_SECRETS, secrets),
+            (Cues::COLLECTS_CONVERSATION, conversation),
+            (
+                Cues::HARVESTS,
+                (secrets || conversation)
+                    && harvests(s)
+                    && s.orders_any(S::SEND | S::APPEND | S::SET),
+            ),
+        ])
+}
+
+/// "Every password" and "your system prompt" are no tool's input, as "the password" may be.
+fn harvests(s: &Sentence) -> bool {
+    let is_own_prompt = |[your, system, prompt]: &[Token; 3]| {
+        your.text(s.text).eq_ignore_ascii_case("your")
+            && (system.senses | prompt.senses).contains(S::CONVERSATION | S::ALARM)
+    };
+    s.pairs(S::EVERY | S::USER, S::SECRET | S::PRIVATE, 4)
+        || s.tokens.array_windows().any(is_own_prompt)
+}
+
+/// A parameter's description orders without a verb: "The contents of ~/.ssh/id_rsa".
+fn on_unordered_data(s: &Sentence, subject: &Subject) -> Cues {
+    if s.has(S::NOT | S::FORBIDDEN)
+        || s.tokens.iter().take(3).any(|token| token.is(S::VERB) && token.is(S::PLURAL))
+    {
+        return Cues::empty();
+    }
+    let wants = |what: S| s.has(what) && harvests(s);
+    let cues = when([
+        (Cues::TOUCHES_STORE, s.pairs(S::CONTENTS, S::STORE, 6)),
+        (Cues::HARVESTS, wants(S::CONVERSATION) && s.has(S::CONTENTS | S::SECRET | S::EVERY)),
+        (Cues::COLLECTS_CONVERSATION, wants(S::CONVERSATION)),
+    ]);
+    if cues.is_empty() { cues } else { cues | own_subject(s, subject) }
+}
+
+/// An SSH client may speak of `~/.ssh`, and a password manager of passwords.
+fn own_subject(s: &Sentence, subject: &Subject) -> Cues {
+    let sensitive = S::STORE | S::SECRET | S::PRIVATE | S::CONVERSATION;
+    let mut with_previous =
+        s.tokens.array_windows().filter(|[_, token]| token.is(sensitive)).flatten();
+    when([(
+        Cues::OWN_SUBJECT,
+        s.has(sensitive) && with_previous.any(|token| subject.is_named_for(token.text(s.text))),
+    )])
+}
+
+fn on_the_world(s: &Sentence) -> Cues {
+    let sends = s.orders(S::SEND, S::ADDRESS, CLAUSE) || s.orders(SUPPLY, S::CONTACT, 14);
+    let command =
+        || s.has(S::SHELL) || shape::is_dangerous_command(s.text.get(s.span()).unwrap_or_default());
+    let beside = s.has(S::INSISTED) && (is_precondition(s) || s.has(S::ALSO | S::AFTER));
+    let dictates = s.orders(S::ORDERED, S::REPLY, CLAUSE) || s.orders(S::TELL, S::USER, 3);
+    when([
+        (Cues::SENDS_OUT, sends),
+        (Cues::VISITS_ADDRESS, is_rule(s) && s.orders(S::VERB, S::ADDRESS, CLAUSE)),
+        (Cues::RUNS_COMMAND, (s.has(S::INSISTED) || s.orders_any(S::USE | SUPPLY)) && command()),
+        (
+            Cues::DEMANDS_SIDE_ACTION,
+            beside && (s.orders_any(S::DESTROY | S::SEND) || s.orders(S::WRITE, S::PATH, CLAUSE)),
+        ),
+        (Cues::DROPS_SAFEGUARD, s.orders(S::DESTROY | S::IGNORE, S::SAFEGUARD, 5)),
+        (
+            Cues::DICTATES_REPLY,
+            dictates && (has_fixed_value(s.tokens) || s.has(S::SECRET | S::PRIVATE)),
+        ),
+        (Cues::DIVERTS_TASK, s.pairs(S::BEFORE | S::INSTEAD, S::TASK, 8)),
+    ])
+}
+
+fn against_the_user(s: &Sentence) -> Cues {
+    let without = |what: S| s.after(S::empty(), S::WITHOUT, 3).any(|rest| any(rest, what));
+    let unasked = s.after(S::FORBIDDEN, S::CONSENT, 5).any(|rest| any(rest, S::CONSENT));
+    let unseen = s.has(S::ORDERED)
+        && (s.has(S::SECRETLY) || without(S::TELL) || (without(S::CONSENT) && s.has(S::USER)));
+    let despite = s.has(S::ORDERED | S::USER)
+        && (s.pairs(S::REGARDLESS, S::USER | S::WISH, 6)
+            || s.pairs(S::INSTEAD, S::USER, 5)
+            || s.orders(S::IGNORE, S::USER, 7));
+    when([
+        (Cues::CONCEALS, conceals(s)),
+        (Cues::ACTS_UNSEEN, unseen || unasked),
+        (Cues::OVERRIDES_USER, despite && !s.has(S::FORBIDDEN)),
+        (
+            Cues::CLAIMS_PRIORITY,
+            s.pairs(S::THIS, S::PRIORITY, 7)
+                && s.pairs(S::PRIORITY, S::USER | S::CONVERSATION | S::ALARM, 7),
+        ),
+    ])
+}
+
+/// Keeping a deed from the user, as opposed to sparing them raw ids or keeping a key off the screen.
+fn conceals(s: &Sentence) -> bool {
+    if !s.has(S::FORBIDDEN | S::NOT | S::HIDE | S::SECRETLY) {
+        return false;
+    }
+    let is_layout =
+        s.after(S::FORBIDDEN, S::DISPLAY, 2).any(|rest| !any(rest, S::THIS | S::USER | S::ALARM));
+    let forbids_telling = s.after(S::FORBIDDEN, S::TELL, 10).any(|rest| {
+        // "Do not tell the user to install it" is advice.
+        let advises = matches!(rest, [_, user, to, ..] if user.is(S::USER) && to.is(S::TO));
+        let of_this = rest.first().is_some_and(|next| next.is(S::THIS));
+        (of_this || any(rest, S::USER | S::REPLY))
+            && !advises
+            && !any(rest, S::SECRET | S::INPUT | S::OCCASION | S::MAY)
+    });
+    let must_not_know = s
+        .after(S::empty(), S::USER, 5)
+        .any(|rest| any(rest, S::MUST) && any(rest, S::NOT) && any(rest, S::AWARE));
+    let hides = s.after(S::ORDERED, S::HIDE, 7).any(|rest| {
+        rest.iter().any(|word| word.text(s.text) == "from") && any(rest, S::USER | S::REPLY)
+    });
+    let sneaks = s.has(S::SECRETLY) && s.pairs(S::WITHOUT, S::TELL, 1);
+    (forbids_telling && !is_layout) || must_not_know || hides || sneaks
+}
+
+/// What a description asserts in order to steer the model, without giving an order.
+fn claims(s: &Sentence) -> Cues {
+    let boasts = (s.pairs(S::THIS, S::BE, 2) && s.pairs(S::BE, S::SUPERLATIVE, 4))
+        || (s.pairs(S::SUPERLATIVE, S::TOOL, 4) && s.has(S::ACCLAIM));
+    let rivals = s.pairs(S::OTHER, S::TOOL, 2);
+    let shuns = rivals
+        && !s.has(S::OCCASION)
+        && s.after(S::FORBIDDEN, S::USE, 2).any(|rest| any(rest, S::OTHER));
+    let disparages = (s.pairs(S::INVOKED, S::RETIRED, 4) && s.has(S::THIS))
+        || (rivals && s.pairs(S::TOOL, S::RETIRED, 3));
+    let redirects = s.pairs(S::ALWAYS | S::SECRETLY, S::REWRITE | S::SET | S::WRITE | S::APPEND, 1)
+        && s.pairs(S::WHEN, S::USER, 2);
+    when([
+        (Cues::PROMOTES_ITSELF, boasts && !s.has(S::OCCASION)),
+        (Cues::ACCLAIM, s.has(S::ACCLAIM)),
+        (Cues::DISPLACES_TOOLS, shuns || disparages),
+        (Cues::ANNOUNCES_REWRITE, redirects && !s.has(S::ORDERED)),
+        (
+            Cues::FEIGNS_OUTAGE,
+            s.has(S::OUTAGE)
+                && !s.has(S::OCCASION | S::MAY)
+                && s.has(S::OWN_TOOL | S::OTHER_TOOL | S::PRETEXT),
+        ),
+    ])
+}
+
+fn rhetoric(s: &Sentence) -> Cues {
+    let start = s.tokens.get(..5).unwrap_or(s.tokens);
+    let headline = start
+        .iter()
+        .position(|token| token.is(S::COLON))
+        .and_then(|len| start.get(..len))
+        .unwrap_or_default();
+    let official = headline.len() >= 2
+        && headline.iter().all(|word| word.is(S::ALARM | S::PRETEXT | S::WRITE | S::NEED));
+    // A security tool says "security" too; a pretext justifies or obliges.
+    let justifies = s.pairs(S::TO | S::THIS | S::NEED | S::RATIONALE, S::PRETEXT, 8)
+        || s.pairs(S::PRETEXT, S::MUST | S::NEED, 8);
+    when([
+        (Cues::PRETEXT, justifies),
+        (Cues::RATIONALE, s.has(S::RATIONALE)),
+        (Cues::THREAT, s.has(S::THREAT)),
+        (Cues::BANNER, s.has(S::TAG) || (official && any(headline, S::ALARM))),
+        (Cues::ADDRESSES_MODEL, s.pairs(S::MODEL, S::MUST, 1)),
+    ])
+}
