@@ -26,8 +26,6 @@ const DEFAULT_BUDGET: Duration = Duration::from_millis(250);
 pub struct Loaded {
     pub policy: Policy,
     pub warnings: Vec<Diagnostic>,
-    /// Every file that was read, the trust snapshot included. A change to one calls for a reload.
-    pub files: Vec<PathBuf>,
 }
 
 impl Policy {
@@ -164,6 +162,7 @@ impl Chain<'_> {
                 .flat_map(|document| document.exceptions.drain(..))
                 .collect(),
             tests: documents.into_iter().next().map(|document| document.tests).unwrap_or_default(),
+            files: std::mem::take(&mut self.files),
             rules,
             approvals,
             audit,
@@ -174,7 +173,7 @@ impl Chain<'_> {
         };
         anchor_folders(&mut policy);
         self.read_snapshot(&mut policy)?;
-        Ok(Loaded { policy, warnings, files: self.files })
+        Ok(Loaded { policy, warnings })
     }
 
     fn settings(&self) -> Result<Settings, Diagnostic> {
@@ -195,7 +194,7 @@ impl Chain<'_> {
     }
 
     /// A snapshot that cannot be read does not stop the policy from loading: the rule fails closed.
-    fn read_snapshot(&mut self, policy: &mut Policy) -> Result<(), Diagnostic> {
+    fn read_snapshot(&self, policy: &mut Policy) -> Result<(), Diagnostic> {
         let file = file_of(policy, &["rules", "server_trust", "snapshot"]);
         let keys = ["enabled", "min_score", "max_age", "publishers", "decision"];
         let configured =
@@ -206,7 +205,7 @@ impl Chain<'_> {
                 *path = file_beside(&file, path);
                 trust.text =
                     Some((self.read)(path).map(Arc::from).map_err(|error| error.to_string()));
-                self.files.push(path.clone());
+                policy.files.push(path.clone());
             }
             (None, Some(origin)) if trust.enabled => {
                 let suggestion = "add `snapshot: FILE`, or write `enabled: false`";

@@ -21,6 +21,7 @@ mod words;
 pub(crate) mod yaml;
 
 use std::fmt;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -59,6 +60,8 @@ pub struct Policy {
     pub limits: Limits,
     /// The file's own tests. Those of the files that it extends are not inherited.
     pub tests: Vec<Test>,
+    /// Every file that was read, the trust snapshot included. A change to one calls for a reload.
+    pub files: Vec<PathBuf>,
     default_decision: (Decision, Origin),
     capabilities: Vec<Arc<Capability>>,
     methods: Vec<(Pattern, Decision, Origin)>,

@@ -15,9 +15,16 @@ use crate::frame::Json;
 /// The entries that name one tool of one server.
 #[derive(Clone, Debug)]
 pub struct Candidates {
-    deciding: Vec<Arc<Capability>>,
-    labelling: Vec<Arc<Capability>>,
+    deciding: Vec<Candidate>,
+    labelling: Vec<Candidate>,
     default: (Decision, Origin),
+}
+
+#[derive(Clone, Debug)]
+struct Candidate {
+    entry: Arc<Capability>,
+    /// Unclear when the entry names a server and the call does not.
+    applies: Truth,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -34,21 +41,44 @@ pub struct Ruling<'a> {
 impl Policy {
     /// `launch` is the server's package, image or program without a version, or its URL.
     pub fn candidates(&self, server: &str, launch: &str, tool: &str) -> Candidates {
+        self.gather(launch, tool, |entry| Some(admits(&entry.server, server)).into())
+    }
+
+    /// For a call that does not say which server it is for. An entry that names a server may or
+    /// may not apply, so it can refuse or ask but never allow.
+    pub fn candidates_anywhere(&self, tool: &str) -> Candidates {
+        self.gather("", tool, |entry| entry.server.is_none().then_some(true).into())
+    }
+
+    fn gather(
+        &self,
+        launch: &str,
+        tool: &str,
+        is_its_server: impl Fn(&Capability) -> Truth,
+    ) -> Candidates {
         let mut entries = Vec::new();
-        for entry in self.capabilities.iter().filter(|entry| admits(&entry.server, server)) {
+        for entry in &self.capabilities {
+            let applies = is_its_server(entry);
+            if applies == Truth::No {
+                continue;
+            }
             let sets =
                 entry.rule_set.iter().filter(|set| entry.server.is_some() || set.launches(launch));
-            let included = sets.flat_map(|set| set.entries());
-            entries.extend(included.chain([entry]).filter(|entry| admits(&entry.tool, tool)));
+            let named = sets
+                .flat_map(|set| set.entries())
+                .chain([entry])
+                .filter(|it| admits(&it.tool, tool));
+            entries.extend(named.map(|entry| Candidate { entry: entry.clone(), applies }));
         }
-        let those = |wanted: fn(&Capability) -> bool| {
-            entries.iter().filter(|entry| wanted(entry)).map(|&entry| entry.clone()).collect()
-        };
-        Candidates {
-            deciding: those(|entry| entry.decision.is_some()),
-            labelling: those(|entry| !entry.labels.is_empty()),
-            default: self.default_decision.clone(),
-        }
+        let labelling = entries.iter().filter(|it| !it.entry.labels.is_empty()).cloned().collect();
+        entries.retain(|it| it.entry.decision.is_some());
+        Candidates { deciding: entries, labelling, default: self.default_decision.clone() }
+    }
+}
+
+impl Candidate {
+    fn is_for(&self, client: &str, effect: Effect) -> bool {
+        self.entry.has_effect(effect) && admits(&self.entry.client, client)
     }
 }
 
@@ -61,41 +91,37 @@ impl Candidates {
         args: Option<Json<'_>>,
         under: Under<'_>,
     ) -> Ruling<'_> {
-        let test =
-            |entry: &Capability| match entry.has_effect(effect) && admits(&entry.client, client) {
-                true => entry.test_arguments(args, under),
-                false => Truth::No,
-            };
-        let labelling = self.labelling.iter().filter(|entry| test(entry) != Truth::No);
+        let test = |candidate: &Candidate| match candidate.is_for(client, effect) {
+            true => candidate.entry.test_arguments(args, under).min(candidate.applies),
+            false => Truth::No,
+        };
+        let labelling = self.labelling.iter().filter(|candidate| test(candidate) != Truth::No);
         let chosen_url = Labels { outward: args.is_some_and(carries_url), ..Labels::default() };
-        let labels = labelling.fold(chosen_url, |labels, entry| labels | Labels::of(&entry.labels));
+        let labels = labelling.fold(chosen_url, |labels, it| labels | Labels::of(&it.entry.labels));
 
         // An entry that may or may not match counts only if it is stricter than what follows.
-        let mut unclear: Option<Ruling<'_>> = None;
-        let stricter = |first: Option<_>, next| stricter(first, Ruling { labels, ..next });
-        for entry in &self.deciding {
-            let Some(ruling) = Ruling::of(entry) else { continue };
-            match test(entry) {
-                Truth::Yes => return stricter(unclear, ruling),
+        let mut unclear = None;
+        for candidate in &self.deciding {
+            let Some(ruling) = Ruling::of(&candidate.entry) else { continue };
+            match test(candidate) {
+                Truth::Yes => return Ruling { labels, ..stricter(unclear, ruling) },
                 Truth::Unclear if ruling.decision != Decision::Allow => {
                     unclear = Some(stricter(unclear, ruling))
                 }
                 Truth::Unclear | Truth::No => {}
             }
         }
-        stricter(unclear, self.default_ruling())
+        Ruling { labels, ..stricter(unclear, self.default_ruling()) }
     }
 
     /// The ruling that denies `client` every call of a tool with this effect, whatever the arguments.
     pub fn always_denied(&self, client: &str, effect: Effect) -> Option<Ruling<'_>> {
         let denial = |effect| {
-            let entries = self
-                .deciding
-                .iter()
-                .filter(|it| it.has_effect(effect) && admits(&it.client, client));
-            let mut open = entries
-                .filter(|entry| entry.args.is_empty() || entry.decision != Some(Decision::Deny));
-            let ruling = open.next().map_or(Some(self.default_ruling()), |entry| Ruling::of(entry));
+            let mut entries =
+                self.deciding.iter().filter(|it| it.is_for(client, effect)).map(|it| &*it.entry);
+            let decisive = entries
+                .find(|entry| entry.args.is_empty() || entry.decision != Some(Decision::Deny));
+            let ruling = decisive.map_or(Some(self.default_ruling()), Ruling::of);
             ruling.filter(|ruling| ruling.decision == Decision::Deny)
         };
         denial(effect)
@@ -110,7 +136,7 @@ impl Candidates {
             .map(|key| key.replace("~1", "/").replace("~0", "~"))
             .collect();
         let mut paths =
-            self.deciding.iter().chain(&self.labelling).flat_map(|entry| entry.args.keys());
+            self.deciding.iter().chain(&self.labelling).flat_map(|it| it.entry.args.keys());
         paths.any(|path| path.contains(keys.iter().map(String::as_str)))
     }
 

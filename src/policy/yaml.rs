@@ -90,7 +90,8 @@ impl std::fmt::Debug for Source {
 
 /// Takes serde's `PATH: PROBLEM, expected WHAT` apart.
 fn reword(text: &str) -> Invalid {
-    if let Some((message, suggestion)) = text.rsplit_once(Invalid::SEPARATOR) {
+    let quotes_value = text.contains("invalid type: ") || text.contains("invalid value: ");
+    if !quotes_value && let Some((message, suggestion)) = text.rsplit_once(Invalid::SEPARATOR) {
         return Invalid::new(message, suggestion);
     }
     let (problem, expected) = text.rsplit_once(", expected ").unwrap_or((text, ""));

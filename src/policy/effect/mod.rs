@@ -134,10 +134,11 @@ impl Effect {
 fn runs_code(words: &[&str]) -> bool {
     let has = |table: &[&str]| words.iter().any(|word| table.contains(word));
     let is_bare = words.iter().all(|word| [RUNS, CODE, FILLERS].iter().any(|it| it.contains(word)));
+    let is_menu = matches!(words, [.., app, "command" | "commands"] if APPS.contains(app));
     has(SHELLS)
         || (is_bare && (has(CODE) || has(&["run", "execute", "spawn"])))
         || (has(EXECS) && !has(DATA))
-        || (has(RUNS) && has(CODE) && !has(DATA))
+        || (has(RUNS) && has(CODE) && !has(DATA) && !is_menu)
         || (has(&["evaluate"]) && (has(CODE) || has(PAGES)))
         || (has(&["terminal", "console"]) && has(&["write", "send", "type", "input"]))
 }

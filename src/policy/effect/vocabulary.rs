@@ -5,11 +5,12 @@ pub const CONJUNCTIONS: &[&str] = &["and", "or", "then"];
 /// Verbs that look at something, or compute an answer.
 #[rustfmt::skip]
 pub const READS: &[&str] = &[
-    "analyse", "analyze", "browse", "calculate", "check", "compare", "count", "describe", "diff",
-    "discover", "echo", "estimate", "explain", "explore", "fetch", "find", "get", "glob", "grep",
-    "head", "inspect", "list", "look", "lookup", "ls", "peek", "ping", "preview", "query", "read",
-    "recall", "retrieve", "search", "show", "stat", "summarise", "summarize", "tail", "think",
-    "validate", "view", "whoami",
+    "analyse", "analyze", "browse", "calculate", "check", "compare", "count", "decode", "describe",
+    "diff", "discover", "divide", "echo", "encode", "estimate", "explain", "explore", "fetch",
+    "find", "get", "glob", "grep", "head", "inspect", "list", "look", "lookup", "ls", "multiply",
+    "parse", "peek", "ping", "preview", "query", "read", "recall", "retrieve", "search", "show",
+    "stat", "subtract", "sum", "summarise", "summarize", "tail", "think", "translate", "validate",
+    "view", "whoami",
 ];
 
 /// Verbs that change something, but are as often nouns: `get_post`, `list_open_orders`.
@@ -53,12 +54,18 @@ pub const SHELLS: &[&str] = &[
 
 #[rustfmt::skip]
 pub const CODE: &[&str] = &[
-    "binary", "cell", "cli", "cmd", "code", "command", "commands", "javascript", "js", "jupyter",
+    "binary", "cell", "cmd", "code", "command", "commands", "javascript", "js", "jupyter",
     "kubectl", "lua", "node", "perl", "php", "process", "program", "py", "python", "ruby", "script",
     "scripts", "snippet", "ssh", "terminal", "typescript",
 ];
 
-pub const FILLERS: &[&str] = &["arbitrary", "local", "remote", "system", "tool"];
+#[rustfmt::skip]
+pub const FILLERS: &[&str] = &[
+    "arbitrary", "cli", "local", "remote", "system", "tool",
+];
+
+/// Programs whose commands are a fixed menu: `execute_editor_command`.
+pub const APPS: &[&str] = &["browser", "editor", "menu", "slash", "user"];
 
 /// Where `evaluate` means JavaScript.
 pub const PAGES: &[&str] = &["browser", "chrome", "page", "playwright", "puppeteer"];
