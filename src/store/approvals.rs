@@ -20,12 +20,10 @@ impl Store {
         self.database.run(|db| db.bodies(sql, [self.now()]))
     }
 
-    /// Remembers answers that no request asked for. Gives them back with their ids and times set.
-    pub fn remember(&self, mut grants: Vec<Grant>) -> Result<Vec<Grant>, StoreError> {
-        for grant in &mut grants {
-            grant.id = new_id()?;
-        }
-        self.decide(|db| grants.into_iter().map(|grant| self.add_grant(db, grant)).collect())
+    /// Remembers an answer that no request asked for, and gives it back with its id and time set.
+    pub fn remember(&self, grant: Grant) -> Result<Grant, StoreError> {
+        let id = new_id()?;
+        self.decide(|db| self.add_grant(db, Grant { id, ..grant }))
     }
 
     /// Removes the remembered answer, or the unspent one-time answer, with each id. Gives how many of them existed.

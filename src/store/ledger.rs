@@ -1,5 +1,6 @@
 //! The store as the engine sees it.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Backing, Presence, Role, Store};
@@ -42,8 +43,8 @@ impl Ledger for Store {
         Ok(self.read_identities(name)?)
     }
 
-    fn neighbours(&self, run: &str, server: &str) -> Result<Vec<Neighbour>, LedgerError> {
-        Ok(self.read_neighbours(run, server)?)
+    fn neighbours(&self, runs: &[Arc<str>], server: &str) -> Result<Vec<Neighbour>, LedgerError> {
+        Ok(self.read_neighbours(runs, server)?)
     }
 
     fn claim(&self, request: Request) -> Result<Claim, LedgerError> {

@@ -1,5 +1,6 @@
 //! Pinned definitions, as gateways read and write them.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use rusqlite::{Connection, Row};
@@ -49,14 +50,15 @@ impl Store {
 
     pub(super) fn read_neighbours(
         &self,
-        run: &str,
+        runs: &[Arc<str>],
         identity: &str,
     ) -> Result<Vec<Neighbour>, StoreError> {
-        let sql = "SELECT servers.name, tools.name, current FROM rosters
-                   JOIN servers ON id = rosters.server JOIN tools ON tools.server = id
-                   WHERE run = ? AND identity != ? AND expires > ? AND tools.name > '' AND NOT blocked";
+        let sql = "SELECT servers.name, tools.name, current FROM servers JOIN tools ON server = id
+                   WHERE id IN (SELECT server FROM rosters
+                                WHERE run IN (SELECT value FROM json_each(?)) AND expires > ?)
+                     AND identity != ? AND tools.name > '' AND NOT blocked";
         self.database.run(|db| {
-            db.rows(sql, (run, identity, self.now()), |row| {
+            db.rows(sql, (Body(runs), self.now(), identity), |row| {
                 Ok(Neighbour {
                     server: row.get(0)?,
                     tool: row.get(1)?,
@@ -94,15 +96,13 @@ impl Store {
 }
 
 pub(super) fn history(db: &Connection, server: i64, tool: &str) -> rusqlite::Result<History> {
-    let sql = "SELECT digest, acceptance, flags != '[]', vouched, is_distinct, blocked, current
-               FROM definitions JOIN tools ON tools.server = definitions.server AND name = tool
-               WHERE definitions.server = ? AND tool = ? ORDER BY rank DESC";
-    let (mut blocked, mut current) = (false, None);
-    let versions = db.rows(sql, (server, tool), |row| {
-        (blocked, current) = (row.get(5)?, Some(Digest(row.get(6)?)));
-        version(row)
-    })?;
-    Ok(History { blocked, current, versions })
+    let sql = "SELECT blocked, current FROM tools WHERE server = ? AND name = ?";
+    let known = db.rows(sql, (server, tool), |row| Ok((row.get(0)?, Digest(row.get(1)?))))?.pop();
+    let Some((blocked, current)) = known else { return Ok(History::default()) };
+    let sql = "SELECT digest, acceptance, flags != '[]', vouched, is_distinct FROM definitions
+               WHERE server = ? AND tool = ? ORDER BY rank DESC";
+    let versions = db.rows(sql, (server, tool), version)?;
+    Ok(History { blocked, forgotten: versions.is_empty(), current: Some(current), versions })
 }
 
 fn version(row: &Row<'_>) -> rusqlite::Result<Version> {

@@ -50,27 +50,31 @@ impl Store {
                 accept(db, server, &entry.tool, entry.digest, Acceptance::Approved)?;
                 let vouch = "UPDATE definitions SET vouched = 1, is_distinct = 1 WHERE server = ? AND tool = ? AND digest = ? AND ?";
                 db.change(vouch, (server, &entry.tool, entry.digest.0, named))?;
-                set_blocked(db, entry, false)
+                set_blocked(db, &entry.identity, &entry.tool, false)
             })
         })
     }
 
     /// Blocks tools under any definition, present or future.
     pub fn block(&self, entries: &[Entry]) -> Result<(), StoreError> {
-        self.decide(|db| entries.iter().try_for_each(|entry| set_blocked(db, entry, true)))
+        self.decide(|db| {
+            entries.iter().try_for_each(|entry| set_blocked(db, &entry.identity, &entry.tool, true))
+        })
     }
 
-    /// Removes a server's pins, so that its next listing is a first sight again; or those of one tool, which
-    /// then counts as added.
+    /// Removes the pins and blocks of a server, or of one tool, so that what is listed next is a first sight again.
     pub fn forget(&self, identity: &str, tool: Option<&str>) -> Result<(), StoreError> {
-        self.decide(|db| match tool {
-            Some(tool) => db.change(
-                "DELETE FROM tools WHERE server = ? AND name = ?",
+        self.decide(|db| {
+            let Some(tool) = tool else {
+                return db.change("DELETE FROM servers WHERE identity = ?", [identity]).map(drop);
+            };
+            // The tool's own row stays, or it would come back as an addition.
+            db.change(
+                "DELETE FROM definitions WHERE server = ? AND tool = ?",
                 (server_id(db, identity)?, tool),
-            ),
-            None => db.change("DELETE FROM servers WHERE identity = ?", [identity]),
+            )?;
+            set_blocked(db, identity, tool, false)
         })
-        .map(drop)
     }
 
     pub(super) fn read_entries(&self, server: Option<&str>) -> Result<Vec<Entry>, StoreError> {
@@ -140,9 +144,9 @@ fn accept(
         .map(drop)
 }
 
-fn set_blocked(db: &Connection, entry: &Entry, blocked: bool) -> rusqlite::Result<()> {
+fn set_blocked(db: &Connection, identity: &str, tool: &str, blocked: bool) -> rusqlite::Result<()> {
     let sql = "UPDATE tools SET blocked = ? WHERE server = ? AND name = ?";
-    db.change(sql, (blocked, server_id(db, &entry.identity)?, &entry.tool)).map(drop)
+    db.change(sql, (blocked, server_id(db, identity)?, tool)).map(drop)
 }
 
 fn server_id(db: &Connection, identity: &str) -> rusqlite::Result<Option<i64>> {

@@ -9,7 +9,7 @@ use super::Digest;
 use crate::frame::Json;
 
 /// An answer that stands for later calls to one tool. A part that is `None` matches anything.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Grant {
     /// The request that it answered, or an id of its own.
     pub id: String,

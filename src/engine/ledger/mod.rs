@@ -2,19 +2,24 @@
 //!
 //! The engine sees them through [`Ledger`]. An ordinary message reads only the [`Snapshot`].
 
+mod call;
+mod diff;
 mod digest;
 mod grants;
 mod pins;
 mod requests;
 mod stops;
 
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+pub use self::call::{Call, pinned_identity, stopped};
+pub use self::diff::{changes, diff};
 pub use self::digest::Digest;
 pub use self::grants::{Caller, Grant, Grants, SameValue};
 pub use self::pins::{
     Acceptance, Entry, Flag, History, INSTRUCTIONS, Neighbour, Pins, Seen, Sighting, Standing,
-    Version,
+    Version, label,
 };
 pub use self::requests::{
     Answer, AnswerError, Approval, Claim, Reason, Remember, Request, Resolution, Span, answer,
@@ -49,8 +54,8 @@ pub trait Ledger {
     /// The identities of the servers with this name, the one seen last first.
     fn identities(&self, name: &str) -> Result<Vec<String>, LedgerError>;
 
-    /// The tools of the other servers that were listed in this run of a client.
-    fn neighbours(&self, run: &str, server: &str) -> Result<Vec<Neighbour>, LedgerError>;
+    /// The tools of the other servers that were listed in these runs of clients.
+    fn neighbours(&self, runs: &[Arc<str>], server: &str) -> Result<Vec<Neighbour>, LedgerError>;
 
     /// Spends the answer that a person gave to this very call, or else joins or opens its request.
     /// Of any number of processes that claim one answer, one gets it.

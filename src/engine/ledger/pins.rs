@@ -7,6 +7,11 @@ use super::Digest;
 /// A server's instructions are pinned under this name, which no tool can have.
 pub const INSTRUCTIONS: &str = "";
 
+/// What people and policies call a tool.
+pub fn label(tool: &str) -> &str {
+    if tool == INSTRUCTIONS { "(instructions)" } else { tool }
+}
+
 #[derive(Debug, Default)]
 pub struct Pins {
     /// Some tool of the server has been seen before.
@@ -20,6 +25,8 @@ pub struct Pins {
 #[derive(Clone, Debug, Default)]
 pub struct History {
     pub blocked: bool,
+    /// A person has removed its pins, so the next definition seen is a first sight.
+    pub forgotten: bool,
     /// The definition that was listed last.
     pub current: Option<Digest>,
     /// The one accepted last comes first.
@@ -144,7 +151,7 @@ impl Entry {
 
     /// The tool's name, for people.
     pub fn label(&self) -> &str {
-        if self.tool == INSTRUCTIONS { "(instructions)" } else { &self.tool }
+        label(&self.tool)
     }
 }
 

@@ -4,7 +4,7 @@ use std::fmt::Write as _;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{Digest, Grant, Ledger, LedgerError, SameValue};
 
@@ -54,7 +54,7 @@ impl Request {
     pub fn question(&self) -> String {
         let mut text = format!(
             "{} wants to call {} on {}.\n",
-            self.client_name,
+            self.client_name.escape_debug(),
             self.tool.escape_debug(),
             self.server
         );
@@ -76,6 +76,18 @@ impl Request {
             );
         }
         text
+    }
+
+    /// The request for scripts, with its arguments as JSON unless they were too long to keep whole.
+    pub fn to_json(&self) -> Value {
+        let arguments =
+            serde_json::from_str(&self.arguments).unwrap_or_else(|_| json!(self.arguments));
+        json!({
+            "id": self.id, "created": self.created, "expires": self.expires,
+            "client": self.client, "client_name": self.client_name,
+            "server": self.server, "identity": self.identity, "tool": self.tool, "definition": self.definition,
+            "arguments": arguments, "reasons": self.reasons, "diff": self.diff,
+        })
     }
 
     /// Whether whoever answered this request has seen every question that `call` raises.
