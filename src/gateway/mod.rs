@@ -4,3 +4,4 @@
 
 pub mod config;
 pub mod front;
+pub mod machine;

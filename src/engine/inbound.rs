@@ -1,0 +1,174 @@
+//! What servers send: results, errors, their own requests and notifications.
+
+use super::asking;
+use super::budget::Overrun;
+use super::case::Case;
+use super::catalog::{self, Inspection};
+use super::journal::{Arguments, Entry, Kind, Outcome};
+use super::ledger::{self, Call};
+use super::outbound::Bench;
+use super::recorder::label;
+use super::rules::result_injection::{self, Remedy};
+use super::rules::{capability_grant, listing, rate_limit, secret_redaction};
+use super::sweep::{Sender, Sweep};
+use super::{Catalog, Engine, Memory, Scope, Ticket, Verdict};
+use crate::frame::Json;
+use crate::mcp::{Message, Method, Shape};
+
+impl Engine {
+    /// Judges the result or error that answers the request of `ticket`.
+    pub fn server_reply<'f>(
+        &mut self,
+        scope: &Scope<'_>,
+        catalog: &mut Catalog,
+        ticket: &Ticket,
+        message: Message<'f>,
+    ) -> Verdict<'f> {
+        let (world, Bench { reader, memory, recorder }) = self.take_bench();
+        let mut case = Case::new(world, scope, message, ticket.tool_name());
+        let inputs = message.result().and_then(|result| result.get("inputRequests"));
+        check_inputs(&mut case, inputs);
+        let sweep = reader.sweep(&case, Sender::Server);
+        let judged =
+            sweep.and_then(|sweep| inspect_reply(&mut case, catalog, ticket, sweep, memory));
+        case.stop_clock(judged);
+
+        let settled =
+            ask_about(&mut case, asked_method(inputs), inputs, sweep, recorder.journal.as_ref());
+        let result = sweep.ok().and_then(|sweep| sweep.payload);
+        if ticket.method == Method::CallTool && case.passes() {
+            rate_limit::count_output(&case, &mut memory.counters);
+        }
+        let failed = message
+            .result()
+            .is_none_or(|result| result.get("isError").and_then(Json::as_bool) == Some(true));
+        let outcome = if failed { Outcome::Failed } else { Outcome::Succeeded };
+        let entry = Entry { result, approver: settled.approver(), ..ticket.entry(outcome) };
+        let ending = recorder.conclude(&case, entry, settled.pending(), ticket.record.is_none());
+        ending.verdict(scope, message, case.splice, |_| ())
+    }
+
+    /// Judges a server's own request or notification.
+    pub fn server_message<'f>(&mut self, scope: &Scope<'_>, message: Message<'f>) -> Verdict<'f> {
+        let (world, Bench { reader, memory, recorder }) = self.take_bench();
+        let mut case = Case::new(world, scope, message, None);
+        let is_request = message.shape() == Shape::Request;
+        let is_routine = !is_request
+            || matches!(message.method(), Method::Ping | Method::ListRoots | Method::GetTask);
+        if !is_routine {
+            case.findings.extend(ledger::stopped(case.ledger(), scope, None));
+        }
+        capability_grant::check_method(&mut case, message.method_name(), Sender::Server);
+        check_inputs(&mut case, message.param("inputRequests"));
+        let sweep = reader.sweep(&case, Sender::Server);
+        let judged = sweep.and_then(|sweep| {
+            secret_redaction::redact(&mut case, sweep, None, &mut memory.handles)?;
+            result_injection::check(
+                &mut case,
+                sweep,
+                if is_request { Remedy::Refuse } else { Remedy::DropText },
+                None,
+            )
+        });
+        case.stop_clock(judged);
+
+        let (method, params) =
+            (label(message.method_name()), message.params().filter(|_| is_request));
+        let settled = ask_about(
+            &mut case,
+            Some(&*method).filter(|_| is_request),
+            params,
+            sweep,
+            recorder.journal.as_ref(),
+        );
+        let masked = params
+            .zip(sweep.ok())
+            .map(|(params, sweep)| (params, secret_redaction::for_record(params, sweep)));
+        let arguments = masked.as_ref().map(|(params, masked)| Arguments {
+            masked,
+            digest: recorder.journal.keyed_digest(params.raw()),
+        });
+        let entry = Entry {
+            arguments,
+            approver: settled.approver(),
+            ..Entry::new(Kind::ServerMessage, &method, Outcome::Forwarded)
+        };
+        recorder.conclude(&case, entry, settled.pending(), is_routine).verdict(
+            scope,
+            message,
+            case.splice,
+            |_| (),
+        )
+    }
+}
+
+fn inspect_reply(
+    case: &mut Case<'_>,
+    catalog: &mut Catalog,
+    ticket: &Ticket,
+    sweep: &Sweep,
+    memory: &mut Memory,
+) -> Result<(), Overrun> {
+    secret_redaction::redact(case, sweep, Some(ticket), &mut memory.handles)?;
+    let Some(result) = case.message.result() else {
+        return result_injection::check(case, sweep, Remedy::Refuse, None);
+    };
+    let Case { scope, world, budget, splice, findings, .. } = case;
+    let inspection = Inspection { scope, ledger: &*world.ledger, clock: &*world.clock };
+    // Definitions have a budget each, and rules of their own that know a quoted example from an order.
+    let (remedy, judged_apart) = match ticket.method {
+        Method::ListTools => {
+            let hidden = |tool: &_| capability_grant::hiding(scope, tool).is_some();
+            budget.outside(|| {
+                catalog.list_page(inspection, ticket.first_page, result, &hidden, splice, findings)
+            });
+            (Remedy::DropText, result.get("tools"))
+        }
+        Method::Initialize | Method::Discover => {
+            budget.outside(|| catalog::check_instructions(inspection, result, splice, findings));
+            (Remedy::DropText, result.get("instructions"))
+        }
+        method => match listing::entries(method, result) {
+            Some(entries) => {
+                listing::filter(case, sweep, entries, method)?;
+                (Remedy::DropText, Some(entries))
+            }
+            None => (Remedy::Refuse, None),
+        },
+    };
+    result_injection::check(case, sweep, remedy, judged_apart)
+}
+
+/// From 2026-07-28 a server's requests travel inside its results, and `methods` applies there too.
+fn check_inputs(case: &mut Case<'_>, inputs: Option<Json<'_>>) {
+    for (_, input) in inputs.into_iter().flat_map(Json::members) {
+        // A client that matches keys whatever their case would read another method than the one judged.
+        let has_twin = input.members().any(|(key, _)| crate::frame::is_case_variant(key, "method"));
+        let method = input.str_at("method").filter(|_| !has_twin);
+        capability_grant::check_method(case, method.unwrap_or("unknown"), Sender::Server);
+    }
+}
+
+/// The method that a person is asked about, for requests inside a result.
+fn asked_method(inputs: Option<Json<'_>>) -> Option<&str> {
+    let mut methods = inputs?.members().filter_map(|(_, input)| input.str_at("method"));
+    let first = methods.next()?;
+    Some(if methods.all(|method| method == first) {
+        Method::from_name(first).name()
+    } else {
+        "input_required"
+    })
+}
+
+fn ask_about(
+    case: &mut Case<'_>,
+    method: Option<&str>,
+    params: Option<Json<'_>>,
+    sweep: Result<&Sweep, Overrun>,
+    journal: &dyn super::journal::Journal,
+) -> asking::Settled {
+    let (Some(method), Ok(sweep)) = (method, sweep) else { return asking::Settled::NotAsked };
+    let masked = params.map(|params| secret_redaction::for_record(params, sweep));
+    let call = Call { scope: case.scope, tool: method, definition: None, arguments: params };
+    asking::settle(case, call, masked.as_deref().unwrap_or(b"{}"), journal, None)
+}

@@ -1,0 +1,116 @@
+//! A tool's JSON Schema, compiled to check frames in place.
+
+mod mismatch;
+mod repair;
+mod tape;
+
+use jsonschema::{Draft, PatternOptions, ValidationError, Validator};
+use serde_json::Value;
+
+pub(super) use self::mismatch::Mismatch;
+use self::tape::{Pass, Stopped, Tape};
+use super::budget::{Budget, Overrun};
+use crate::frame::Json;
+
+/// Values and keys in one schema. Compiling cannot be interrupted, so its input is bounded instead.
+const MAX_NODES: usize = 50_000;
+/// Keywords that are given up on before the whole schema is. Each costs another compilation.
+const MAX_REPAIRS: usize = 16;
+/// The compiled size of one pattern, which bounds what it costs for each byte of a value.
+const MAX_PATTERN_BYTES: usize = 256 << 10;
+
+pub(super) struct Schema {
+    validator: Validator<Tape>,
+    document: Value,
+    /// How many keywords could not be used and are left to the server.
+    pub(super) skipped: usize,
+}
+
+/// Whether `format` is checked. Servers are left to check their own input; clients check output.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Formats {
+    Ignored,
+    Checked,
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub(super) enum Unusable {
+    #[error("it has more than {MAX_NODES} values")]
+    TooLarge,
+    #[error("a reference in it leads nowhere, or outside the schema")]
+    Reference,
+    #[error("it is not valid JSON Schema")]
+    Invalid { detail: String },
+}
+
+impl Schema {
+    pub(super) fn compile(schema: Json<'_>, formats: Formats) -> Result<Self, Unusable> {
+        if schema.extent().len() > MAX_NODES {
+            return Err(Unusable::TooLarge);
+        }
+        let mut document = schema.to_value();
+        let mut skipped = repair::tidy(&mut document);
+        let drafts = repair::drafts(&mut document);
+        let mut repairs = 0..MAX_REPAIRS;
+        loop {
+            let error = match build_as_any(&document, &drafts, formats) {
+                Ok(validator) => return Ok(Self { validator, document, skipped }),
+                Err(error) => error,
+            };
+            if repairs.next().is_none() || !repair::drop_keyword(&mut document, &error) {
+                return Err(Unusable::from(&error));
+            }
+            skipped += 1;
+        }
+    }
+
+    pub(super) fn accepts(&self, value: Json<'_>, budget: &Budget<'_>) -> Result<bool, Overrun> {
+        let pass = Pass::new(budget, usize::MAX, &[]);
+        pass.run(value, |root| self.validator.is_valid(root)).map_err(|Stopped| Overrun)
+    }
+
+    /// Whether the schema has a property `name` that is meant for a secret, at any depth.
+    pub(super) fn declares(&self, name: &str, is_meant: &dyn Fn(&Value) -> bool) -> bool {
+        let mut pending = vec![&self.document];
+        while let Some(node) = pending.pop() {
+            if node
+                .get("properties")
+                .and_then(|properties| properties.get(name))
+                .is_some_and(is_meant)
+            {
+                return true;
+            }
+            pending.extend(node.as_object().into_iter().flat_map(|members| members.values()));
+            pending.extend(node.as_array().into_iter().flatten());
+        }
+        false
+    }
+}
+
+/// Compiles under the first of `drafts` that takes the schema, or fails as the first did.
+fn build_as_any(
+    document: &Value,
+    (first, others): &(Draft, &[Draft]),
+    formats: Formats,
+) -> Result<Validator<Tape>, ValidationError<'static>> {
+    let build = |draft: Draft| {
+        jsonschema::options_for::<Tape>()
+            .offline()
+            .with_draft(draft)
+            .should_validate_formats(formats == Formats::Checked)
+            .without_content_media_type_support("application/json")
+            .without_content_encoding_support("base64")
+            .with_pattern_options(PatternOptions::regex().size_limit(MAX_PATTERN_BYTES))
+            .build(document)
+    };
+    build(*first).or_else(|error| others.iter().find_map(|draft| build(*draft).ok()).ok_or(error))
+}
+
+impl From<&ValidationError<'_>> for Unusable {
+    fn from(error: &ValidationError<'_>) -> Self {
+        match error.kind() {
+            jsonschema::error::ValidationErrorKind::Referencing(_) => Self::Reference,
+            _ => Self::Invalid { detail: format!("{}: {}", error.instance_path(), error.masked()) },
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! The words of a shell command that may name a file or a host.
+//!
+//! This reads a command as a person would. It is no shell, and one that builds a path at run time
+//! gets past it.
+
+use super::role::Role;
+use crate::engine::budget::Overrun;
+
+/// Flags whose value is a message for people.
+const MESSAGE_FLAGS: &[&str] = &["--body", "--message", "--title", "-am", "-m"];
+
+pub(super) fn each_operand(
+    command: &str,
+    visit: &mut dyn FnMut(&str, Role) -> Result<(), Overrun>,
+) -> Result<(), Overrun> {
+    let command = without_documents(command);
+    let words = shlex::split(&command).unwrap_or_else(|| vec![command.replace(['"', '\''], " ")]);
+    let previous = std::iter::once("").chain(words.iter().map(String::as_str));
+    for (word, _) in
+        words.iter().zip(previous).filter(|(word, previous)| !is_only_mentioned(word, previous))
+    {
+        // A quoted word may be a script of its own, as after `sh -c`, or one path with spaces in it.
+        let parts = word.split(|c: char| c.is_whitespace() || ";|&<>()`,\"'".contains(c));
+        let whole = Some(word.as_str())
+            .filter(|word| word.starts_with(['/', '~', '$']) && word.contains(' '));
+        for operand in parts.chain(whole).map(operand).filter(|operand| !operand.is_empty()) {
+            let is_address = operand.starts_with(|c: char| c.is_ascii_digit())
+                && operand.matches('.').count() >= 3;
+            visit(operand, if is_address { Role::Address } else { Role::MaybePath })?;
+        }
+    }
+    Ok(())
+}
+
+/// The command less the bodies of the here-documents that only `cat` reads, which are text.
+fn without_documents(command: &str) -> String {
+    let mut kept = String::with_capacity(command.len());
+    let mut lines = command.lines();
+    while let Some(line) = lines.next() {
+        kept.extend([line, "\n"]);
+        let opening = line
+            .split_once("<<")
+            .filter(|(before, after)| before.contains("cat ") && !after.contains('|'));
+        let end = opening.and_then(|(_, after)| after.split(['\'', '"']).nth(1));
+        if end.is_some() {
+            lines.find(|line| Some(line.trim()) == end);
+        }
+    }
+    kept
+}
+
+fn is_only_mentioned(word: &str, previous: &str) -> bool {
+    let excludes = |flag: &str| flag.starts_with("--exclude") || flag.starts_with("--ignore");
+    let is_named = excludes(word)
+        || (excludes(previous) && !previous.contains('='))
+        || MESSAGE_FLAGS.contains(&previous)
+        || (matches!(previous, "echo" | "-name" | "check-ignore") && !word.contains('/'));
+    is_named && !word.contains(['`', ';', '|', '&']) && !word.contains("$(")
+}
+
+/// The file in `--key=FILE`, `NAME=FILE` and curl's `@FILE`.
+fn operand(word: &str) -> &str {
+    let value = word
+        .split_once('=')
+        .filter(|(name, _)| !name.contains(['/', ':']))
+        .map_or(word, |(_, value)| value);
+    value.trim_start_matches('@')
+}
