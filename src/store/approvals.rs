@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use rusqlite::Connection;
+use rusqlite::{Connection, Row};
 
 use super::database::{Body, Statements};
 use super::{Store, StoreError, home, registry, timestamp};
@@ -66,43 +66,17 @@ impl Store {
         let (now, expires) = (self.now(), self.expiry(&call));
         let call =
             Request { id: new_id()?, created: timestamp(now), expires: timestamp(expires), ..call };
-        // Durably, since an answer that came back after a power cut could be spent twice.
-        self.database.write_durably(|db| {
-            db.change("DELETE FROM requests WHERE expires <= ?", [now])?;
-            let Some(Earlier { request, state, approver }) = earlier(db, &call)? else {
-                open_request(db, &call, expires)?;
-                return Ok(Claim::Pending(Box::new(call)));
-            };
-            if state == "pending" {
-                // "This session" then means the session that asked last.
-                let request = Request { run: call.run, expires: call.expires, ..request };
-                db.change(
-                    "UPDATE requests SET expires = ?, body = ? WHERE id = ?",
-                    (expires, Body(&request), &request.id),
-                )?;
-                return Ok(Claim::Pending(Box::new(request)));
-            }
-            if state == "allowed" {
-                db.change("DELETE FROM requests WHERE id = ?", [&request.id])?;
-                return Ok(Claim::Allowed { approver });
-            }
-            deliver_denial(db, &request.id).map(|()| Claim::Denied { approver })
-        })
+        let sql = "SELECT true FROM requests WHERE fingerprint = ? AND state = 'allowed'";
+        let spends = self.database.run(|db| db.value::<bool>(sql, [&call.fingerprint]))?.is_some();
+        let claim = |db: &Connection| claim(db, call, now);
+        // An answer that came back after a power cut could be spent twice. A lost request is only asked again.
+        if spends { self.database.write_durably(claim) } else { self.database.write(claim) }
     }
 
     pub(super) fn poll_request(&self, id: &str) -> Result<Approval, StoreError> {
         let sql = "SELECT state, approver FROM requests WHERE id = ? AND expires > ?";
-        self.database.run(|db| {
-            let found = db
-                .rows(sql, (id, self.now()), |row| Ok((row.get::<_, String>(0)?, row.get(1)?)))?
-                .pop();
-            let Some((state, approver)) = found else { return Ok(Approval::Gone) };
-            match state.as_str() {
-                "pending" => Ok(Approval::Pending),
-                "allowed" => Ok(Approval::Allowed),
-                _ => deliver_denial(db, id).map(|()| Approval::Denied { approver }),
-            }
-        })
+        let found = self.database.run(|db| db.rows(sql, (id, self.now()), approval))?;
+        Ok(found.into_iter().next().unwrap_or(Approval::Gone))
     }
 
     pub(super) fn write_resolution(
@@ -157,36 +131,60 @@ impl Store {
     }
 }
 
+fn claim(db: &Connection, call: Request, now: i64) -> rusqlite::Result<Claim> {
+    db.change("DELETE FROM requests WHERE expires <= ?", [now])?;
+    let Some(Earlier { request, approval, approver }) = earlier(db, &call)? else {
+        return open_request(db, &call).map(|()| Claim::Pending(Box::new(call)));
+    };
+    if approval == Approval::Pending {
+        // "This session" then means the session that asked last.
+        let request = Request { run: call.run, expires: call.expires, ..request };
+        let sql = "UPDATE requests SET expires = ?, body = ? WHERE id = ?";
+        db.change(sql, (request.expires.as_millisecond(), Body(&request), &request.id))?;
+        return Ok(Claim::Pending(Box::new(request)));
+    }
+    db.change("DELETE FROM requests WHERE id = ?", [&request.id])?;
+    Ok(if approval == Approval::Allowed {
+        Claim::Allowed { approver }
+    } else {
+        Claim::Denied { approver }
+    })
+}
+
 struct Earlier {
     request: Request,
-    state: String,
+    approval: Approval,
     approver: String,
 }
 
 /// The open or answered request that was made for this same call.
 fn earlier(db: &Connection, call: &Request) -> rusqlite::Result<Option<Earlier>> {
-    let sql = "SELECT body, state, approver FROM requests
-               WHERE fingerprint = ? AND state != 'refused' AND coalesce(run = ?, true) ORDER BY state = 'pending'";
+    let sql = "SELECT state, approver, body FROM requests
+               WHERE fingerprint = ? AND coalesce(run = ?, true) ORDER BY state = 'pending'";
     let found = db.rows(sql, (&call.fingerprint, &call.run), |row| {
-        let Body(request) = row.get(0)?;
-        Ok(Earlier { request, state: row.get(1)?, approver: row.get(2)? })
+        let Body(request) = row.get(2)?;
+        Ok(Earlier { request, approval: approval(row)?, approver: row.get(1)? })
     })?;
     Ok(found.into_iter().find(|earlier| earlier.request.answers_for(call)))
 }
 
-fn open_request(db: &Connection, request: &Request, expires: i64) -> rusqlite::Result<()> {
+/// From a row that starts with `state` and `approver`.
+fn approval(row: &Row<'_>) -> rusqlite::Result<Approval> {
+    Ok(match row.get_ref(0)?.as_str()? {
+        "pending" => Approval::Pending,
+        "allowed" => Approval::Allowed,
+        _ => Approval::Denied { approver: row.get(1)? },
+    })
+}
+
+fn open_request(db: &Connection, request: &Request) -> rusqlite::Result<()> {
+    let expires = request.expires.as_millisecond();
     let sql = "INSERT INTO requests (id, client, fingerprint, state, expires, body) VALUES (?, ?, ?, 'pending', ?, ?)";
     db.change(sql, (&request.id, &request.client, &request.fingerprint, expires, Body(request)))?;
     let trim = "DELETE FROM requests WHERE rowid IN (SELECT rowid FROM requests
                   WHERE state = 'pending' AND coalesce(client = ?, true) ORDER BY rowid DESC LIMIT -1 OFFSET ?)";
     db.change(trim, (&request.client, PENDING_PER_CLIENT))?;
     db.change(trim, (None::<&str>, PENDING)).map(drop)
-}
-
-/// The calls that still wait on a denied request all see the denial, but a later one asks anew.
-fn deliver_denial(db: &Connection, id: &str) -> rusqlite::Result<()> {
-    db.change("UPDATE requests SET state = 'refused' WHERE id = ? AND state = 'denied'", [id])
-        .map(drop)
 }
 
 fn new_id() -> Result<String, StoreError> {

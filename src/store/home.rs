@@ -100,9 +100,12 @@ impl Home {
         }
     }
 
-    /// The bearer token that a listener wants when none is configured.
+    /// The bearer token that a listener wants: `RAVELIN_TOKEN`, or else one that is made on first use.
     pub fn listener_token(&self) -> Result<String, StoreError> {
-        self.key("token").map(const_hex::encode)
+        match std::env::var("RAVELIN_TOKEN") {
+            Ok(configured) if !configured.trim().is_empty() => Ok(configured.trim().to_owned()),
+            _ => self.key("token").map(const_hex::encode),
+        }
     }
 
     /// Makes the admin token, which replaces any earlier one. Only its hash is kept.

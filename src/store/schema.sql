@@ -44,7 +44,7 @@ CREATE TABLE requests (
     id          TEXT NOT NULL,
     client      TEXT NOT NULL,
     fingerprint TEXT NOT NULL,
-    state       TEXT NOT NULL, -- pending, allowed, denied, or refused once a denial has been delivered
+    state       TEXT NOT NULL, -- pending, allowed or denied
     run         TEXT,          -- set when only this run may spend the answer
     approver    TEXT NOT NULL DEFAULT '',
     expires     INTEGER NOT NULL,

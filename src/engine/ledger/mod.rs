@@ -61,8 +61,8 @@ pub trait Ledger {
     /// Of any number of processes that claim one answer, one gets it.
     fn claim(&self, request: Request) -> Result<Claim, LedgerError>;
 
-    /// How a request stands, for a call that waits on it. A denial seen here has been delivered, so
-    /// the same call made again asks again.
+    /// How a request stands, for a call that waits on it. An answered call is judged again, which
+    /// spends the answer: a denial too refuses one call, and the next one asks anew.
     fn approval(&self, id: &str) -> Result<Approval, LedgerError>;
 
     /// The request with this id, while it is pending.

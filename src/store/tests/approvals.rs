@@ -114,12 +114,11 @@ fn requests_and_answers_expire() {
 }
 
 #[test]
-fn a_denial_reaches_every_waiter_and_then_the_call_may_ask_again() {
+fn a_denial_refuses_one_call_and_then_it_may_ask_again() {
     let (store, id) = answered(&Answer::Deny);
-    for _waiter in 0..2 {
-        assert_eq!(store.approval(&id).unwrap(), Approval::Denied { approver: "operator".into() });
-    }
+    assert_eq!(store.approval(&id).unwrap(), Approval::Denied { approver: "operator".into() });
     assert!(answer(&store, &id, &Answer::Once, "operator").is_err());
+    assert!(matches!(store.claim(call()).unwrap(), Claim::Denied { .. }));
     assert_ne!(held(&store, call()), id);
 }
 
