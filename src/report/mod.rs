@@ -1,3 +1,5 @@
 //! The audit trail for people.
 
 #![forbid(unsafe_code)]
+
+pub mod sarif;
