@@ -28,7 +28,9 @@ pub trait Journal {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("the audit trail cannot be written ({0}), so calls are refused; free some space or mend the state folder")]
+#[error(
+    "the audit trail cannot be written ({0}), so calls are refused; free some space or mend the state folder"
+)]
 pub struct JournalError(#[from] pub io::Error);
 
 /// One record, less what its [`Scope`] says: client, session, job, server, mode and policy.
