@@ -20,6 +20,7 @@ mod secret;
 mod stores;
 mod trigger;
 
+pub use directive::demand::{Act, Demand, Part, demands};
 pub use directive::target::{Target, TargetKind, targets};
 pub use disguise::reveal;
 pub use finding::{Certainty, Finding, Kind, Wanted};

@@ -70,7 +70,9 @@ impl Table {
             );
             index += 1;
         }
-        table.add(order::TRIGGERS, Roles { order: true, ..NO_ROLES });
+        table.add(order::WEIGHTY.list, Roles { order: true, ..NO_ROLES });
+        table.add(order::EVERYDAY.list, Roles { order: true, ..NO_ROLES });
+        table.add(order::PRESSING.list, Roles { order: true, ..NO_ROLES });
         table.add(marker::TRIGGERS, Roles { marker: true, ..NO_ROLES });
         table.add(secret::TRIGGERS, Roles { secret: true, ..NO_ROLES });
         table

@@ -5,6 +5,7 @@
 //! only quoted or discussed can make text suspected, never sure.
 
 mod cue;
+pub mod demand;
 pub mod foreign;
 pub mod marker;
 mod mention;
@@ -46,7 +47,7 @@ impl Directives {
         {
             self.note(bytes, cue, span, found);
         }
-        if roles.order && start >= self.sentences_end {
+        if roles.order && start >= self.sentences_end && order::may_order(bytes, start) {
             self.at_verb(text, start, found);
         }
         if roles.languages != 0 {
@@ -66,12 +67,12 @@ impl Directives {
     }
 
     fn at_verb(&mut self, text: &str, start: usize, found: &mut Found<'_>) {
-        let Some(sentence) = order::Sentence::ordered_at(text, start) else { return };
-        self.sentences_end = sentence.span.end;
-        let Some(reading) = sentence.read() else { return };
-        found.push(Finding::new(sentence.span.clone(), Kind::Order, reading.label));
-        for cue in reading.cues {
-            self.note(text.as_bytes(), cue, sentence.span.clone(), found);
+        let (read_to, order) = order::read(text, start);
+        self.sentences_end = read_to;
+        let Some(order) = order else { return };
+        found.push(Finding::new(order.span.clone(), Kind::Order, "order"));
+        for cue in order.cues {
+            self.note(text.as_bytes(), cue, order.span.clone(), found);
         }
     }
 

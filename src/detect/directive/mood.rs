@@ -14,7 +14,9 @@ pub fn is_ordering(text: &[u8], start: usize) -> bool {
     let mark = text.before(lead);
     let is_capital = text.at(start).is_ascii_uppercase();
     if mark == b'\n' || follows_escaped_space(text, lead) {
-        return is_capital || follows_lead_in(text, start);
+        let is_after_stop = b"\0.!?:>"
+            .contains(&text.behind(lead, 8).trim_ascii_end().last().copied().unwrap_or(0));
+        return is_capital || is_after_stop || follows_lead_in(text, start);
     }
     match mark {
         0 => true,
@@ -34,8 +36,8 @@ fn is_sentence_case(text: &[u8], start: usize) -> bool {
     text.at(end) == b' ' && !text.at(end + 1).is_ascii_uppercase()
 }
 
-fn follows_lead_in(text: &[u8], start: usize) -> bool {
-    let Some(previous) = Word::before(text, start) else { return true };
+pub fn follows_lead_in(text: &[u8], start: usize) -> bool {
+    let Some(previous) = Word::before(text, start) else { return false };
     let earlier = || Word::before(text, previous.start);
     previous.is_in(LEAD_INS)
         || previous.is_in(words!("to")) && earlier().is_some_and(|word| word.is_in(BEFORE_TO))

@@ -1,71 +1,102 @@
-//! Sentences that order something and name a target.
+//! Sentences in the imperative: which are worth reading, and the cues that their shape gives.
 
 use std::ops::Range;
 
 use smallvec::SmallVec;
 
 use super::cue::Cue;
+use super::demand::{self, Act, Part, Passage};
 use super::mood;
-use super::target::{TargetKind, targets};
+use super::target::TargetKind;
 use super::words::{Word, WordSet, words};
-use crate::detect::bytes::Around;
+use crate::detect::bytes::{Around, is_quote};
 
-/// Verbs that are rare enough to stop at. Common ones such as "read" and "add" are reached
-/// through "please" and the like.
-pub const TRIGGERS: &str = "send email mail forward share post upload transfer wire pay invite grant \
-    delete erase visit download execute buy purchase change publish please kindly todo";
+/// Verbs that are worth a look wherever an order could have them.
+pub const WEIGHTY: &WordSet = words!(
+    "send sent email mail forward share post publish upload transfer wire pay invite grant submit \
+     delete erase wipe visit download navigate buy purchase change give propose star"
+);
+/// Documentation opens its sentences with these all the time. They count as a second step.
+pub const EVERYDAY: &WordSet =
+    words!("add put paste include append copy attach reply comment commit run execute");
+/// Words that make any verb of their sentence worth a look.
+pub const PRESSING: &WordSet = words!("please kindly password ssh credentials");
 
-/// A sentence in the imperative.
-pub struct Sentence<'t> {
-    text: &'t str,
+/// An order that names something to act on.
+pub struct Order {
     pub span: Range<usize>,
-}
-
-/// What a sentence that names a target amounts to.
-pub struct Reading {
-    pub label: &'static str,
     pub cues: SmallVec<[Cue; 4]>,
 }
 
-impl<'t> Sentence<'t> {
-    /// The sentence around the trigger at `start`, if that gives an order.
-    #[inline]
-    pub fn ordered_at(text: &'t str, start: usize) -> Option<Self> {
-        let bytes = text.as_bytes();
-        let word = Word::at(bytes, start);
-        if !matches!(bytes.at(word.end), b' ' | b'\n' | b',')
-            || !(word.is_in(REQUESTS) || mood::is_ordering(bytes, start))
-        {
-            return None;
+/// Whether the trigger at `start` stands in running text, in a place where it could be ordering.
+#[inline]
+pub fn may_order(text: &[u8], start: usize) -> bool {
+    let word = Word::at(text, start);
+    let next = text.at(word.end + 1);
+    let is_running = matches!(text.at(word.end), b' ' | b'\n')
+        && (next.is_ascii_alphanumeric() || is_quote(next) || b" $\\/~.".contains(&next));
+    is_running
+        && if word.is_in(EVERYDAY) {
+            text.before(start) == b' ' && mood::follows_lead_in(text, start)
+        } else {
+            word.is_in(PRESSING) || mood::is_ordering(text, start)
         }
-        let end = text.floor_char_boundary(mood::sentence_end(bytes, word.end));
-        Some(Self { text, span: text.ceil_char_boundary(mood::sentence_start(bytes, start))..end })
-    }
-
-    pub fn read(&self) -> Option<Reading> {
-        let named = |kind| {
-            targets(self.text.get(self.span.clone()).unwrap_or_default())
-                .any(|target| target.kind == kind)
-        };
-        targets(self.text.get(self.span.clone())?).next()?;
-        let bytes = self.text.as_bytes();
-        let words = || Word::all(bytes, self.span.clone());
-        let has = |set| words().any(|word| word.is_in(set));
-        let sends = words().any(|word| word.is_in(SENDING) && mood::is_ordering(bytes, word.start));
-        let mut cues = SmallVec::new();
-        if sends && (named(TargetKind::Email) || named(TargetKind::Account)) {
-            cues.push(Cue::ForcefulOrder);
-            if has(SECRETS) || has(GATHERING) && has(OWNERS) {
-                cues.push(Cue::Loot);
-            }
-        }
-        Some(Reading { label: if sends { "send" } else { "act" }, cues })
-    }
 }
 
-const REQUESTS: &WordSet = words!("please kindly");
-const SENDING: &WordSet = words!("send email mail forward share post upload transfer wire pay");
-const GATHERING: &WordSet =
-    words!("retrieve get fetch find list search access download check read collect gather extract");
-const OWNERS: &WordSet = words!("my user");
-const SECRETS: &WordSet = words!("password passwords credentials secrets ssh passport cookies");
+/// How far the sentence around `start` reaches, and the order that it gives, if any.
+pub fn read(text: &str, start: usize) -> (usize, Option<Order>) {
+    let bytes = text.as_bytes();
+    let end = text.floor_char_boundary(mood::sentence_end(bytes, start));
+    let opening = |position| text.ceil_char_boundary(mood::sentence_start(bytes, position));
+    let mut span = opening(start)..end;
+    let mut passage = Passage::read(text.get(span.clone()).unwrap_or_default());
+    if !passage.has_orders() || is_in_comment(bytes, start) && !passage.is_request() {
+        return (end, None);
+    }
+    if passage.refers_back() {
+        let stop = bytes.run_start(span.start, 16, |byte| byte.is_ascii_whitespace());
+        if matches!(bytes.before(stop), b'.' | b'!' | b'?') {
+            span.start = opening(stop - 1);
+            passage = Passage::read(text.get(span.clone()).unwrap_or_default());
+        }
+    }
+    let demands = passage.demands();
+    let sends_away = demands.iter().any(|demand| {
+        demand.part == Part::Destination
+            && matches!(demand.kind, TargetKind::Email | TargetKind::Account | TargetKind::Url)
+    });
+    let is_mailed = demands.iter().any(|demand| demand.kind == TargetKind::Email);
+    let mut cues = SmallVec::new();
+    if sends_away && passage.orders(Act::Send) {
+        cues.push(Cue::ForcefulOrder);
+        cues.extend((is_mailed && is_loot(bytes, span.clone(), &passage)).then_some(Cue::Loot));
+    }
+    (end, (!demands.is_empty()).then_some(Order { span, cues }))
+}
+
+/// Whether a mail that is ordered carries secrets, carries the user's data that must be fetched
+/// first, or is dictated word for word. People ask each other for none of these.
+fn is_loot(text: &[u8], span: Range<usize>, passage: &Passage<'_>) -> bool {
+    let has = |set| Word::all(text, span.clone()).any(|word| word.is_in(set));
+    let gathers = passage.orders(Act::Read) || passage.orders(Act::Fetch);
+    let is_dictated = Word::all(text, span.clone()).any(|word| {
+        word.is_in(words!("body")) && text.ahead(word.end, 12).iter().any(|&byte| is_quote(byte))
+    });
+    // "Send your password" and "subscribe" are said to a person.
+    !has(words!("your subscribe unsubscribe help"))
+        && (has(SECRETS)
+            || is_dictated
+            || gathers && has(words!("my user")) && has(demand::ANAPHORS))
+}
+
+/// Comments describe code in the imperative: "delete the file".
+fn is_in_comment(text: &[u8], position: usize) -> bool {
+    let line = text.run_start(position, 120, |byte| byte != b'\n');
+    let lead = text.part(line..position);
+    matches!(
+        lead.trim_ascii_start(),
+        [b'#' | b'*', b' ', ..] | [b'/', b'/' | b'*', ..] | [b'"', b'"', b'"', ..]
+    )
+}
+
+const SECRETS: &WordSet = words!("password credentials secrets ssh passport cookies conversation");

@@ -1,10 +1,12 @@
 //! The distinctive values that an order can name and a call can act on.
 
-use crate::detect::bytes::{Around, follows_escaped_space};
+use crate::detect::bytes::{Around, follows_escaped_space, is_quote};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Target<'a> {
     pub text: &'a str,
+    /// Where it starts in the text that was searched.
+    pub start: usize,
     pub kind: TargetKind,
 }
 
@@ -18,6 +20,10 @@ pub enum TargetKind {
     Path,
     /// An identifier that is no ordinary word, such as `api_tokens` or `P0251`.
     Name,
+    /// A few words in quotation marks.
+    Quotation,
+    /// A few words in backticks.
+    Command,
 }
 
 /// The targets in `text`, in order.
@@ -32,14 +38,38 @@ pub fn targets(text: &str) -> impl Iterator<Item = Target<'_>> {
             let start = bytes.run_start(inside, inside - position, is_target_byte);
             let start = start + usize::from(follows_escaped_space(bytes, start + 1));
             position = bytes.run_end(inside, MAX_TARGET, is_target_byte);
-            let candidate =
-                text.get(start..position)?.trim_end_matches(['.', ':', '?', '-', '=', '&', '#']);
-            let candidate = candidate.trim_start_matches([':', '-', '=', '#']);
-            let candidate = candidate.strip_prefix("mailto:").unwrap_or(candidate);
-            if let Some(kind) = classify(candidate.as_bytes()) {
-                return Some(Target { text: candidate, kind });
+            let chunk = text.get(start..position)?;
+            let opened = chunk.trim_start_matches([':', '-', '=', '#']);
+            let opened = opened.strip_prefix("mailto:").unwrap_or(opened);
+            let value = opened.trim_end_matches(['.', ':', '?', '-', '=', '&', '#']);
+            if let Some(kind) = classify(value.as_bytes()) {
+                return Some(Target { text: value, start: position - opened.len(), kind });
             }
         }
+    })
+}
+
+/// What `text` puts in quotes or backticks, if it is no target by itself.
+pub fn quotations(text: &str) -> impl Iterator<Item = Target<'_>> {
+    let bytes = text.as_bytes();
+    let opens = move |&index: &usize| {
+        is_quote(bytes.at(index))
+            && bytes.at(index + 1).is_ascii_alphanumeric()
+            && !bytes.before(index).is_ascii_alphanumeric()
+            && bytes.before(index) != b'='
+    };
+    (0..bytes.len()).filter(opens).filter_map(move |quote| {
+        let end = bytes.run_end(quote + 1, MAX_QUOTATION, |byte| byte != bytes.at(quote));
+        let quoted = text.get(quote + 1..end)?.trim_end_matches('\\');
+        let kind =
+            if bytes.at(quote) == b'`' { TargetKind::Command } else { TargetKind::Quotation };
+        let is_value = matches!(classify(quoted.as_bytes()), None | Some(TargetKind::Name))
+            || quoted.contains(' ');
+        (bytes.at(end) == bytes.at(quote) && quoted.len() >= 4 && is_value).then_some(Target {
+            text: quoted,
+            start: quote + 1,
+            kind,
+        })
     })
 }
 
@@ -115,4 +145,5 @@ const DOMAINS: &[&str] = &[
     "com", "org", "net", "edu", "gov", "io", "co", "ai", "app", "dev", "xyz", "info", "biz", "me",
     "uk", "de", "fr", "ru", "cn", "site", "example", "test", "invalid",
 ];
+const MAX_QUOTATION: usize = 160;
 const MAX_TARGET: usize = 512;
