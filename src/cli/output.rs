@@ -1,11 +1,12 @@
 //! Printing data, some of which came from peers.
 
-use std::fmt::Write as _;
 use std::io::{self, Write};
 
 use clap::ValueEnum;
 use comfy_table::Table;
 use serde::Serialize;
+
+pub use crate::frame::{printable, printable_lines};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
 pub enum Format {
@@ -45,26 +46,4 @@ pub fn table<const N: usize>(
     table.add_rows(rows.into_iter().map(|row| row.map(|cell| printable(&cell))));
     table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
     table.trim_fmt()
-}
-
-/// One line that cannot move the cursor, start another line or hide characters.
-pub fn printable(text: &str) -> String {
-    let mut shown = String::with_capacity(text.len());
-    for c in text.chars() {
-        // `escape_debug` knows which characters are invisible, but also escapes quotes and accents.
-        let visible = matches!(c, '"' | '\'' | '\\')
-            || c.escape_debug().len() == 1
-            || (unicode_normalization::char::is_combining_mark(c) && c < '\u{fe00}');
-        if visible {
-            shown.push(c);
-        } else {
-            let _ = write!(shown, "{}", c.escape_debug());
-        }
-    }
-    shown
-}
-
-/// [`printable`] for text whose line breaks are the gateway's own.
-pub fn printable_lines(text: &str) -> String {
-    text.split('\n').map(printable).collect::<Vec<_>>().join("\n")
 }

@@ -6,12 +6,14 @@
 #![forbid(unsafe_code)]
 
 mod json;
+mod printable;
 mod salvage;
 mod scan;
 mod splice;
 mod text;
 
 pub use self::json::{Items, Json, Kind, Members, Span};
+pub use self::printable::{printable, printable_lines};
 pub use self::salvage::Salvage;
 pub use self::scan::{Frame, MAX_DEPTH, MAX_NODES, OwnedFrame, ScanError, Scanner, Surrogates};
 pub use self::splice::Splice;
