@@ -26,9 +26,9 @@ pub mod transport;
 
 pub mod gateway;
 
-pub mod decide;
-
 pub mod report;
+
+pub mod decide;
 
 pub mod clients;
 

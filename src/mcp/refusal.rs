@@ -58,7 +58,8 @@ pub enum Form {
     ToolError,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
 pub struct Refusal {
     pub code: Code,
     /// Short, factual, with the next step, and never the blocked text. The warning against

@@ -1,0 +1,27 @@
+//! Sessions and the mux, driven by simulated peers on a virtual clock.
+
+#![allow(
+    clippy::indexing_slicing,
+    clippy::panic,
+    clippy::unwrap_used,
+    reason = "a test fails by panicking"
+)]
+
+mod approvals;
+mod bridging;
+mod chaos;
+mod failures;
+mod merging;
+mod relaying;
+mod sharing;
+mod sim;
+
+#[test]
+fn misbehaving_peers_break_no_invariant() {
+    let seeds = std::env::var("RAVELIN_SEEDS").map_or(100, |seeds| seeds.parse().unwrap());
+    for seed in 0..seeds {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let choices: Vec<u8> = (0..600).map(|_| random.u8(..)).collect();
+        assert!(std::panic::catch_unwind(|| chaos::run(&choices)).is_ok(), "seed {seed}");
+    }
+}
