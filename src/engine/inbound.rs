@@ -29,8 +29,10 @@ impl Engine {
         let inputs = message.result().and_then(|result| result.get("inputRequests"));
         check_inputs(&mut case, inputs);
         let sweep = reader.sweep(&case, Sender::Server);
-        let judged =
-            sweep.and_then(|sweep| inspect_reply(&mut case, catalog, ticket, sweep, memory));
+        let judged = sweep.and_then(|sweep| {
+            inspect_reply(&mut case, catalog, ticket, sweep, memory)?;
+            memory.flow.observe(&mut case, ticket.method, sweep)
+        });
         case.stop_clock(judged);
 
         let settled =

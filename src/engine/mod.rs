@@ -32,6 +32,7 @@ pub mod trust;
 mod unproxied;
 mod verdict;
 
+use std::io;
 use std::time::Instant;
 
 use bumpalo::Bump;
@@ -48,7 +49,7 @@ use self::ledger::{Answer, AnswerError, Approval, Ledger};
 pub use self::prepared::Prepared;
 use self::recorder::Recorder;
 pub use self::rules::capability_grant::hiding;
-use self::rules::{secret_redaction, server_trust};
+use self::rules::{flow_guard, secret_redaction, server_trust};
 pub use self::scope::{Client, Scope};
 pub use self::server::Server;
 pub use self::services::{Clock, Lexical, Link, Resolver, Services};
@@ -69,6 +70,7 @@ pub struct Engine {
     memory: Memory,
     recorder: Recorder,
     recalled: unproxied::Recalled,
+    records_lost: bool,
 }
 
 /// The detector and its results, reused from message to message.
@@ -81,6 +83,7 @@ struct Reader {
 /// What rules carry from one message to the next.
 struct Memory {
     counters: Counters,
+    flow: flow_guard::Watch,
     trust: server_trust::Parsed,
     handles: secret_redaction::Handles,
 }
@@ -100,11 +103,13 @@ impl Engine {
             reader: Reader::default(),
             memory: Memory {
                 counters: Counters::new(shared),
+                flow: Default::default(),
                 trust: Default::default(),
                 handles: Default::default(),
             },
             recorder: Recorder::new(journal),
             recalled: Default::default(),
+            records_lost: false,
         }
     }
 
@@ -122,7 +127,11 @@ impl Engine {
 
     /// Hands the records so far to the kernel. No call may be forwarded before this has succeeded.
     pub fn commit(&mut self) -> Result<(), JournalError> {
-        self.recorder.journal.commit()
+        let committed = self.recorder.journal.commit();
+        if std::mem::take(&mut self.records_lost) && committed.is_ok() {
+            return Err(io::Error::other("a write has just failed").into());
+        }
+        committed
     }
 
     /// Catches up with other processes. True if a stop, grant, pin or answer may have changed.

@@ -1,11 +1,13 @@
 //! What clients send: tool calls, other requests, notifications and replies.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use super::asking::{self, Settled};
 use super::budget::Overrun;
 use super::case::{Case, World};
-use super::journal::{Arguments, Entry, Kind, Outcome};
+use super::catalog::Tool;
+use super::journal::{Arguments, Entry, Kind, Outcome, RecordId};
 use super::ledger::{self, Call};
 use super::prepared::{Callee, Prepared};
 use super::recorder::{Ending, Recorder, label};
@@ -66,14 +68,8 @@ impl Engine {
         let mut case = Case::new(world, scope, message, callee.map(|callee| callee.name));
         let mut request = Request { earlier, ..Request::new(message, callee) };
         let (ending, settled) = bench.try_request(&mut case, &mut request);
-        ending.verdict(scope, message, case.splice, |record| Ticket {
-            method: message.method(),
-            first_page: message.method() == Method::ListTools
-                && message.param("cursor").is_none_or(Json::is_null),
-            tool: tool.cloned(),
-            record,
-            reads_env: request.reads_env,
-            approved: if let Settled::Approved(approved) = settled { Some(approved) } else { None },
+        ending.verdict(scope, message, case.splice, |record| {
+            request.ticket(message, tool, record, settled)
         })
     }
 
@@ -141,6 +137,29 @@ impl<'a> Request<'a> {
         }
     }
 
+    pub(super) fn ticket(
+        &self,
+        message: Message<'_>,
+        tool: Option<&Arc<Tool>>,
+        record: Option<RecordId>,
+        settled: Settled,
+    ) -> Ticket {
+        let method = message.method();
+        Ticket {
+            method,
+            first_page: method == Method::ListTools
+                && message.param("cursor").is_none_or(Json::is_null),
+            tool: tool.cloned(),
+            unlisted: self
+                .callee
+                .filter(|_| tool.is_none())
+                .map(|callee| label(callee.name).into()),
+            record,
+            reads_env: self.reads_env,
+            approved: if let Settled::Approved(approved) = settled { Some(approved) } else { None },
+        }
+    }
+
     /// The rules that need a definition, where there is none.
     fn not_inspected(&self) -> &'static [Rule] {
         use Rule::*;
@@ -183,6 +202,9 @@ impl Bench<'_> {
         if method == Method::CallTool && case.passes() {
             rate_limit::count_call(case, request, &mut memory.counters);
         }
+        if case.passes() {
+            memory.flow.called(case, request);
+        }
 
         let name = if method == Method::Unknown {
             label(case.message.method_name())
@@ -212,6 +234,8 @@ fn admit<'a>(case: &mut Case<'a>, request: &mut Request<'a>, memory: &mut Memory
     let method = case.message.method();
     if acts(method) {
         case.findings.extend(ledger::stopped(case.ledger(), case.scope, case.tool));
+    }
+    if acts(method) && !request.unproxied.is_some_and(|how| how.built_in) {
         server_trust::check(case, &mut memory.trust);
     }
     if method != Method::CallTool {
@@ -249,6 +273,7 @@ fn inspect<'a>(
         resource_guard::check(case, target, request.effect)
     })?;
     secret_redaction::refuse_masks(case)?;
+    memory.flow.check(case, request);
     match request.callee.and_then(|callee| callee.tool) {
         Some(tool) => arg_schema::check(case, tool, request.arguments),
         None => Ok(()),

@@ -64,9 +64,22 @@ impl Server {
         Self::new(name.or(url.host_str()).unwrap_or("server"), &launch, &endpoint)
     }
 
+    /// Tools inside the program that uses the library.
+    pub fn embedded(name: &str) -> Self {
+        Self::new(name, "", "embedded")
+    }
+
     /// A server of which only the name is known, as when a call is decided without being proxied.
     pub fn named(name: &str) -> Self {
         Self::new(name, "", "")
+    }
+
+    /// Takes its package or URL from the `endpoint` of a server that was proxied under this name.
+    pub(super) fn launched_as(self, endpoint: &str) -> Self {
+        let words: Vec<&str> = endpoint.split(' ').collect();
+        let url =
+            endpoint.split('?').next().filter(|url| url.starts_with("http") && words.len() == 1);
+        Self { launch: url.unwrap_or_else(|| launched_package(&words).1).into(), ..self }
     }
 
     fn new(name: &str, launch: &str, endpoint: &str) -> Self {

@@ -65,6 +65,8 @@ pub struct Ticket {
     pub(super) method: Method,
     pub(super) first_page: bool,
     pub(super) tool: Option<Arc<Tool>>,
+    /// The name of a tool that was called without a definition.
+    pub(super) unlisted: Option<Arc<str>>,
     pub(super) record: Option<RecordId>,
     /// The request reads a `.env` file, whose values are masked whatever their format.
     pub(super) reads_env: bool,
@@ -82,7 +84,15 @@ pub(super) struct Approved {
 impl Ticket {
     /// For a request that the gateway itself sends.
     pub fn own(method: Method, first_page: bool) -> Self {
-        Self { method, first_page, tool: None, record: None, reads_env: false, approved: None }
+        Self {
+            method,
+            first_page,
+            tool: None,
+            unlisted: None,
+            record: None,
+            reads_env: false,
+            approved: None,
+        }
     }
 
     pub fn method(&self) -> Method {
@@ -94,7 +104,7 @@ impl Ticket {
     }
 
     pub fn tool_name(&self) -> Option<&str> {
-        self.tool.as_ref().map(|tool| &*tool.name)
+        self.tool.as_ref().map(|tool| &*tool.name).or(self.unlisted.as_deref())
     }
 
     /// The request's record, if it is of a kind that has one.

@@ -4,6 +4,7 @@
 pub(super) mod arg_exfiltration;
 pub(super) mod arg_schema;
 pub(super) mod capability_grant;
+pub(super) mod flow_guard;
 pub(super) mod listing;
 pub(super) mod rate_limit;
 pub(super) mod resource_guard;

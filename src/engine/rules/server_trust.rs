@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use crate::engine::case::Case;
-use crate::engine::trust::{self, Claim, Distrust, Snapshot};
-use crate::engine::{Action, Finding, Server};
+use crate::engine::trust::{Claim, Demands, Distrust, Snapshot};
+use crate::engine::{Action, Finding};
 use crate::mcp::Code;
 use crate::policy::{Decision, Rule};
 
@@ -22,11 +22,7 @@ pub(in crate::engine) fn check(case: &mut Case<'_>, parsed: &mut Parsed) {
         Err(cause) => &Err(Distrust::SnapshotMissing(cause.clone())),
     };
     let objections = match snapshot {
-        Ok(snapshot) => snapshot.objections(
-            &claim(case.scope.server),
-            trust::Demands::of(settings),
-            case.world.clock.wall(),
-        ),
+        Ok(snapshot) => objections(case, snapshot),
         Err(distrust) => vec![distrust.clone()],
     };
     let action =
@@ -42,12 +38,24 @@ pub(in crate::engine) fn check(case: &mut Case<'_>, parsed: &mut Parsed) {
     }
 }
 
-fn claim(server: &Server) -> Claim {
-    Claim {
-        server_name: Some(server.name.to_string()),
-        endpoint: Some(server.endpoint.to_string()),
-        ..Claim::default()
+/// An entry's endpoint may be the whole URL or command line, or only the package. A call that is
+/// decided without being proxied has no endpoint to compare.
+fn objections(case: &Case<'_>, snapshot: &Snapshot) -> Vec<Distrust> {
+    let (server, now) = (case.scope.server, case.world.clock.wall());
+    let against = |endpoint: &str| {
+        let claim = Claim {
+            server_name: Some(server.name.to_string()),
+            endpoint: Some(endpoint.to_owned()),
+            ..Claim::default()
+        };
+        snapshot.objections(&claim, Demands::of(&case.scope.policy.rules.server_trust), now)
+    };
+    let mut objections = against(&server.endpoint);
+    let differs = |objections: &[Distrust]| objections.contains(&Distrust::EndpointDiffers);
+    if differs(&objections) && (server.endpoint.is_empty() || !differs(&against(&server.launch))) {
+        objections.retain(|distrust| *distrust != Distrust::EndpointDiffers);
     }
+    objections
 }
 
 impl Parsed {
