@@ -10,6 +10,7 @@
 #![forbid(unsafe_code)]
 
 mod archive;
+pub mod capture;
 mod cursor;
 mod follow;
 mod head;

@@ -39,6 +39,7 @@ pub use self::intake::{Arrival, Incoming, Mirrors, Parked, Rejected, Unreadable}
 pub use self::link::Failure;
 pub use self::listen::{change_notice, subscription_end};
 pub use self::outbox::{Action, Delivery, Outbox, Outgoing, Post, PostKind, Status};
+pub use self::rounds::RESERVED;
 use crate::engine::{self, Abandoned, Catalog, Server};
 use crate::frame::Json;
 use crate::mcp::Executed;

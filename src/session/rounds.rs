@@ -14,7 +14,7 @@ use crate::frame::{Json, OwnedFrame, Splice, Surrogates};
 use crate::mcp::{Code, Era, Executed, Form, Id, Message, Method, Refusal, code, compose, meta};
 
 /// Starts every `requestState` and input key of the gateway's own. No server may use it.
-pub(super) const RESERVED: &str = "ravelin-";
+pub const RESERVED: &str = "ravelin-";
 /// The parameters in which one round differs from the last.
 pub(super) const MEMBERS: [&str; 2] = ["inputResponses", "requestState"];
 /// Past this many, an approved request's next round is simply asked about again.
