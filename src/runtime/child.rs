@@ -1,20 +1,22 @@
 //! A server's process, from its start to the end of its whole tree.
 
-use std::io;
+use std::io::{self, PipeReader, PipeWriter};
 use std::os::fd::OwnedFd;
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::ExitStatus;
 use std::time::Duration;
 
+use tempfile::TempDir;
 use tokio::io::Interest;
-use tokio::task::JoinHandle;
+use tokio::task::{JoinHandle, spawn_local};
 use tokio::time::{sleep, timeout};
 
 use super::descriptor::Descriptor;
-use super::os::tree::Tree;
-use super::stderr::{self, Tail};
-use super::{Launch, SandboxError, Stream, os};
+use super::os::tree::{self, Tree};
+use super::sandbox::Package;
+use super::stderr::Log;
+use super::{Launch, SandboxError, Stream};
 
 /// How long a server has to exit after its stdin is closed.
 const EXIT_GRACE: Duration = Duration::from_secs(2);
@@ -24,13 +26,15 @@ const TERM_GRACE: Duration = Duration::from_secs(1);
 const STDERR_GRACE: Duration = Duration::from_millis(50);
 const TREE_POLL: Duration = Duration::from_millis(20);
 
+/// Exit code 127, as a shell reports a command that it could not find.
+const NEVER_RAN: i32 = 127 << 8;
+
 /// Dropping it kills the server and everything that it started, as the gateway's own death does.
 pub struct Child {
-    process: tokio::process::Child,
-    id: u32,
-    tree: Option<Tree>,
-    tail: Tail,
-    draining: Option<JoinHandle<()>>,
+    /// A sandboxed package is fetched first, while its pipes wait.
+    installing: Option<JoinHandle<Option<Process>>>,
+    process: Option<Process>,
+    log: Log,
 }
 
 pub struct Pipes {
@@ -63,6 +67,106 @@ impl Child {
         launch: &Launch,
         on_stderr: impl FnMut(&str) + 'static,
     ) -> Result<(Self, Pipes), SpawnError> {
+        Self::spawn_logging(launch, Log::new(on_stderr))
+    }
+
+    pub(super) fn spawn_logging(launch: &Launch, log: Log) -> Result<(Self, Pipes), SpawnError> {
+        let (pipes, ends) =
+            Pipes::new().map_err(|cause| SpawnError::System { command: launch.name(), cause })?;
+        let mut child = Self { installing: None, process: None, log: log.clone() };
+        match Package::of(launch) {
+            None => child.process = Some(Process::start(launch, ends, log)?),
+            Some(package) => {
+                child.installing = Some(spawn_local(async move {
+                    let installed = package.install(log.clone()).await;
+                    let started =
+                        installed.and_then(|launch| Process::start(&launch, ends, log.clone()));
+                    started.inspect_err(|error| log.note(&error.to_string())).ok()
+                }));
+            }
+        }
+        Ok((child, pipes))
+    }
+
+    /// While the server's own process runs.
+    pub fn id(&self) -> Option<u32> {
+        self.process.as_ref()?.leader.id()
+    }
+
+    /// The last 4 KiB of the server's stderr, not yet masked.
+    pub fn stderr_tail(&self) -> String {
+        self.log.tail()
+    }
+
+    /// Waits until the server's own process has exited and its stderr is read. Its descendants
+    /// run on until [`shutdown`](Self::shutdown) or drop. Cancel-safe, and may be called again.
+    pub async fn wait(&mut self) -> io::Result<ExitStatus> {
+        if let Some(installing) = &mut self.installing {
+            self.process = installing.await.ok().flatten();
+            self.installing = None;
+        }
+        match &mut self.process {
+            Some(process) => process.wait().await,
+            None => Ok(ExitStatus::from_raw(NEVER_RAN)),
+        }
+    }
+
+    /// Ends a server whose stdin has been closed: waits 2 s for it to exit, then
+    /// [terminates](Self::terminate) what is left.
+    pub async fn shutdown(&mut self) -> io::Result<ExitStatus> {
+        let _ = timeout(EXIT_GRACE, self.wait()).await;
+        self.terminate().await
+    }
+
+    /// Sends SIGTERM to the whole tree, and SIGKILL to what is left of it after 1 s.
+    pub async fn terminate(&mut self) -> io::Result<ExitStatus> {
+        if let Some(installing) = self.installing.take() {
+            installing.abort();
+            self.process = installing.await.ok().flatten();
+        }
+        if let Some(process) = &mut self.process {
+            process.end_tree().await;
+        }
+        self.wait().await
+    }
+}
+
+impl Drop for Child {
+    fn drop(&mut self) {
+        self.installing.iter().for_each(JoinHandle::abort);
+    }
+}
+
+impl Pipes {
+    /// With the server's ends of them.
+    fn new() -> io::Result<(Self, (PipeReader, PipeWriter))> {
+        let ((its_stdin, stdin), (stdout, its_stdout)) = (io::pipe()?, io::pipe()?);
+        let pipes = Self {
+            stdin: stream(stdin, Interest::WRITABLE)?,
+            stdout: stream(stdout, Interest::READABLE)?,
+        };
+        Ok((pipes, (its_stdin, its_stdout)))
+    }
+}
+
+fn stream(end: impl Into<OwnedFd>, interest: Interest) -> io::Result<Stream> {
+    Ok(Stream::new(Descriptor::pipe(end.into())?, interest))
+}
+
+struct Process {
+    leader: tokio::process::Child,
+    tree: Option<Tree>,
+    draining: Option<JoinHandle<()>>,
+    /// After `tree`, so that nothing is left to write to it when it is removed.
+    _scratch: Option<TempDir>,
+}
+
+impl Process {
+    fn start(
+        launch: &Launch,
+        (stdin, stdout): (PipeReader, PipeWriter),
+        log: Log,
+    ) -> Result<Self, SpawnError> {
         let environment = launch.environment();
         let file = launch.find_executable(&environment)?;
         let mut command = tokio::process::Command::new(&file);
@@ -70,54 +174,31 @@ impl Child {
         if let Some(folder) = &launch.cwd {
             command.current_dir(folder);
         }
-        if launch.sandbox.is_some() {
-            return Err(SpawnError::Sandbox {
-                command: launch.name(),
-                cause: SandboxError::Unsupported,
-            });
-        }
-        Self::start(command, on_stderr).map_err(|cause| match cause.kind() {
+        let confined =
+            launch.sandbox.as_ref().map(|it| it.apply(&mut command, launch, &file, &environment));
+        let scratch = confined
+            .transpose()
+            .map_err(|cause| SpawnError::Sandbox { command: launch.name(), cause })?;
+
+        let started = io::pipe().and_then(|(stderr, its_stderr)| {
+            command.stdin(stdin).stdout(stdout).stderr(its_stderr);
+            let stderr = stream(stderr, Interest::READABLE)?;
+            let (leader, tree) = tree::spawn(command)?;
+            Ok(Self {
+                leader,
+                tree: Some(tree),
+                draining: Some(spawn_local(log.drain(stderr))),
+                _scratch: scratch,
+            })
+        });
+        started.map_err(|cause| match cause.kind() {
             io::ErrorKind::NotFound => SpawnError::NoInterpreter { command: launch.name(), file },
             _ => SpawnError::System { command: launch.name(), cause },
         })
     }
 
-    fn start(
-        mut command: tokio::process::Command,
-        on_stderr: impl FnMut(&str) + 'static,
-    ) -> io::Result<(Self, Pipes)> {
-        let ((its_stdin, stdin), (stdout, its_stdout), (stderr, its_stderr)) =
-            (io::pipe()?, io::pipe()?, io::pipe()?);
-        command.stdin(its_stdin).stdout(its_stdout).stderr(its_stderr);
-        let stream =
-            |end: OwnedFd, interest| Descriptor::pipe(end).map(|end| Stream::new(end, interest));
-        let pipes = Pipes {
-            stdin: stream(stdin.into(), Interest::WRITABLE)?,
-            stdout: stream(stdout.into(), Interest::READABLE)?,
-        };
-        let stderr = stream(stderr.into(), Interest::READABLE)?;
-
-        let (process, tree) = os::tree::spawn(command)?;
-        let tail = Tail::default();
-        let draining =
-            Some(tokio::task::spawn_local(stderr::drain(stderr, tail.clone(), on_stderr)));
-        let id = process.id().unwrap_or_default();
-        Ok((Self { process, id, tree: Some(tree), tail, draining }, pipes))
-    }
-
-    pub fn id(&self) -> u32 {
-        self.id
-    }
-
-    /// The last 4 KiB of the server's stderr, not yet masked.
-    pub fn stderr_tail(&self) -> String {
-        self.tail.text()
-    }
-
-    /// Waits until the server's own process has exited and its stderr is read. Its descendants
-    /// run on until [`shutdown`](Self::shutdown) or drop. Cancel-safe, and may be called again.
-    pub async fn wait(&mut self) -> io::Result<ExitStatus> {
-        let status = self.process.wait().await?;
+    async fn wait(&mut self) -> io::Result<ExitStatus> {
+        let status = self.leader.wait().await?;
         if let Some(draining) = &mut self.draining {
             let _ = timeout(STDERR_GRACE, draining).await;
             self.draining = None;
@@ -125,20 +206,12 @@ impl Child {
         Ok(status)
     }
 
-    /// Ends a server whose stdin has been closed: waits 2 s for it to exit, then
-    /// [terminates](Self::terminate) what is left.
-    pub async fn shutdown(&mut self) -> io::Result<ExitStatus> {
-        let _ = timeout(EXIT_GRACE, self.process.wait()).await;
-        self.terminate().await
-    }
-
-    /// Sends SIGTERM to the whole tree, and SIGKILL to what is left of it after 1 s.
-    pub async fn terminate(&mut self) -> io::Result<ExitStatus> {
+    async fn end_tree(&mut self) {
         if let Some(tree) = &self.tree
             && tree.terminate()
         {
             let ended = async {
-                let _ = self.process.wait().await;
+                let _ = self.leader.wait().await;
                 while tree.is_alive() {
                     sleep(TREE_POLL).await;
                 }
@@ -146,15 +219,12 @@ impl Child {
             let _ = timeout(TERM_GRACE, ended).await;
         }
         self.tree = None;
-        self.wait().await
     }
 }
 
-impl Drop for Child {
+impl Drop for Process {
     fn drop(&mut self) {
-        if let Some(draining) = &self.draining {
-            draining.abort();
-        }
+        self.draining.iter().for_each(JoinHandle::abort);
     }
 }
 

@@ -32,25 +32,11 @@ pub enum Inherit {
 
 pub(super) type Environment = BTreeMap<OsString, OsString>;
 
-const BASICS: &[&str] = &[
-    "PATH",
-    "HOME",
-    "USER",
-    "LOGNAME",
-    "SHELL",
-    "TERM",
-    "TMPDIR",
-    "TZ",
-    "LANG",
-    "LANGUAGE",
-    "HTTP_PROXY",
-    "HTTPS_PROXY",
-    "ALL_PROXY",
-    "NO_PROXY",
-    "http_proxy",
-    "https_proxy",
-    "all_proxy",
-    "no_proxy",
+const BASICS: &str = "PATH HOME USER LOGNAME SHELL TERM TMPDIR TZ LANG LANGUAGE \
+    HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY http_proxy https_proxy all_proxy no_proxy";
+
+/// Each names a file or folder of certificate authorities.
+pub(super) const CA_VARIABLES: &[&str] = &[
     "SSL_CERT_FILE",
     "SSL_CERT_DIR",
     "NODE_EXTRA_CA_CERTS",
@@ -65,10 +51,14 @@ const OWN_SECRETS: &[&str] = &["RAVELIN_TOKEN", "RAVELIN_ADMIN_TOKEN"];
 const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
 impl Inherit {
-    fn passes(self, name: &OsStr) -> bool {
+    pub(super) fn passes(self, name: &OsStr) -> bool {
         let name = name.to_string_lossy();
         match self {
-            Self::Basics => BASICS.contains(&&*name) || name.starts_with("LC_"),
+            Self::Basics => {
+                BASICS.split(' ').any(|basic| basic == name)
+                    || CA_VARIABLES.contains(&&*name)
+                    || name.starts_with("LC_")
+            }
             Self::All => !OWN_SECRETS.contains(&&*name),
         }
     }

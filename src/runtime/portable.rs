@@ -2,7 +2,8 @@
 
 use std::os::fd::BorrowedFd;
 
-use super::Parent;
+use super::sandbox::Grants;
+use super::{Network, Parent, SandboxError};
 
 /// macOS ignores `MSG_DONTWAIT` on sends.
 pub(super) const SENDS_WITHOUT_WAITING: bool = false;
@@ -14,6 +15,14 @@ pub(super) fn lower_thread_priority() {}
 
 pub(super) fn describe_parent(_: u32) -> Option<Parent> {
     None
+}
+
+pub(super) fn confine(
+    _: &mut tokio::process::Command,
+    _: &Grants,
+    _: &Network,
+) -> Result<(), SandboxError> {
+    Err(SandboxError::Unsupported("Linux with Landlock"))
 }
 
 /// There is no ring, and the types say so: nothing can make one.

@@ -13,21 +13,40 @@ const LINE_BYTES: usize = 4 << 10;
 const TAIL_BYTES: usize = 4 << 10;
 const READ_BYTES: usize = 32 << 10;
 
-/// The last bytes that a child wrote to stderr.
-#[derive(Clone, Default)]
-pub(super) struct Tail(Rc<RefCell<VecDeque<u8>>>);
+/// Where a child's stderr goes: each line to a callback, and the last bytes to a tail.
+#[derive(Clone)]
+pub(super) struct Log {
+    tail: Rc<RefCell<VecDeque<u8>>>,
+    on_line: Rc<RefCell<OnLine>>,
+}
 
-impl Tail {
-    fn push(&self, bytes: &[u8]) {
-        let mut kept = self.0.borrow_mut();
-        let (_, last) = bytes.split_at(bytes.len().saturating_sub(TAIL_BYTES));
-        let excess = (kept.len() + last.len()).saturating_sub(TAIL_BYTES);
-        kept.drain(..excess);
-        kept.extend(last);
+type OnLine = dyn FnMut(&str);
+
+impl Log {
+    pub fn new(on_line: impl FnMut(&str) + 'static) -> Self {
+        Self { tail: Rc::default(), on_line: Rc::new(RefCell::new(on_line)) }
     }
 
-    pub fn text(&self) -> String {
-        let mut kept = self.0.borrow_mut();
+    pub async fn drain(self, mut stderr: Stream) {
+        let on_line = |line: &str| self.on_line.borrow_mut()(line);
+        let mut lines = Lines { partial: Vec::new(), skipping: false, on_line };
+        let mut chunk = Vec::with_capacity(READ_BYTES);
+        while let Ok(1..) = stderr.read_buf(&mut chunk).await {
+            self.keep(&chunk);
+            lines.push(&chunk);
+            chunk.clear();
+        }
+        lines.emit();
+    }
+
+    /// Adds a line of the gateway's own.
+    pub fn note(&self, line: &str) {
+        self.keep(line.as_bytes());
+        self.on_line.borrow_mut()(line);
+    }
+
+    pub fn tail(&self) -> String {
+        let mut kept = self.tail.borrow_mut();
         let cut = kept.len() == TAIL_BYTES;
         let text = String::from_utf8_lossy(kept.make_contiguous());
         // The end of a word that was cut may be the end of a secret, which no mask would recognise.
@@ -38,17 +57,14 @@ impl Tail {
             .map_or(&*text, |(_, rest)| rest);
         whole.trim().to_owned()
     }
-}
 
-pub(super) async fn drain(mut stderr: Stream, tail: Tail, on_line: impl FnMut(&str)) {
-    let mut lines = Lines { partial: Vec::new(), skipping: false, on_line };
-    let mut chunk = Vec::with_capacity(READ_BYTES);
-    while let Ok(1..) = stderr.read_buf(&mut chunk).await {
-        tail.push(&chunk);
-        lines.push(&chunk);
-        chunk.clear();
+    fn keep(&self, bytes: &[u8]) {
+        let mut kept = self.tail.borrow_mut();
+        let (_, last) = bytes.split_at(bytes.len().saturating_sub(TAIL_BYTES));
+        let excess = (kept.len() + last.len()).saturating_sub(TAIL_BYTES);
+        kept.drain(..excess);
+        kept.extend(last);
     }
-    lines.emit();
 }
 
 struct Lines<F> {
@@ -105,9 +121,9 @@ mod tests {
 
     #[test]
     fn the_tail_never_starts_inside_a_word() {
-        let tail = Tail::default();
-        tail.push(&[b'k'; TAIL_BYTES]);
-        tail.push(b" fatal: no such table\n");
-        assert_eq!(tail.text(), "fatal: no such table");
+        let log = Log::new(|_| {});
+        log.keep(&[b'k'; TAIL_BYTES]);
+        log.keep(b" fatal: no such table\n");
+        assert_eq!(log.tail(), "fatal: no such table");
     }
 }

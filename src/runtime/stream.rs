@@ -14,8 +14,8 @@ use super::os::ring::Ring;
 
 /// A byte stream that belongs to one worker. Every operation is cancel-safe.
 ///
-/// On io_uring a small write is queued and reaches the kernel, together with those of other
-/// streams, when the worker next waits. Its failure shows on the next write, and only `shutdown`
+/// On io_uring a small write to a connection is queued and reaches the kernel, together with those
+/// of other connections, when the worker next waits. Its failure shows on the next write, and only `shutdown`
 /// waits for it.
 pub struct Stream {
     descriptor: Rc<Descriptor>,
@@ -76,6 +76,10 @@ impl Stream {
         }
     }
 
+    fn is_connection(&self) -> bool {
+        self.interest == Interest::READABLE | Interest::WRITABLE
+    }
+
     fn readiness(&mut self) -> io::Result<&AsyncFd<Rc<Descriptor>>> {
         let registered = match self.readiness.take() {
             Some(registered) => registered,
@@ -113,7 +117,7 @@ impl Stream {
         match self.descriptor.try_write(parts) {
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
             outcome => {
-                if self.ring.is_some() || !self.interest.is_readable() {
+                if self.ring.is_some() || !self.is_connection() {
                     self.readiness = None;
                 }
                 return Poll::Ready(outcome);
@@ -162,7 +166,10 @@ impl AsyncWrite for Stream {
         parts: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
         let this = self.get_mut();
-        if let Some(ring) = &mut this.ring {
+        // A pipe's writer has batched already, and a completion would cost the worker another turn.
+        if this.is_connection()
+            && let Some(ring) = &mut this.ring
+        {
             ready!(ring.poll_written(cx))?;
             if let Some(count) = ring.queue_if_small(parts) {
                 return Poll::Ready(Ok(count));
@@ -186,7 +193,7 @@ impl AsyncWrite for Stream {
             ready!(ring.poll_written(cx))?;
         }
         // Only a connection: other processes may go on writing to an inherited socket.
-        if this.descriptor.kind == Kind::Socket && this.interest.is_readable() {
+        if this.is_connection() {
             match rustix::net::shutdown(&this.descriptor, rustix::net::Shutdown::Write) {
                 Ok(()) | Err(rustix::io::Errno::NOTCONN) => {}
                 Err(error) => return Poll::Ready(Err(error.into())),

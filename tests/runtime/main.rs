@@ -9,6 +9,8 @@
 )]
 
 mod children;
+#[cfg(target_os = "linux")]
+mod sandbox;
 mod streams;
 
 use std::time::Duration;

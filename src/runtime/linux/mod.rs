@@ -1,10 +1,12 @@
 //! What only Linux has. `portable` offers the same names elsewhere.
 
+mod confine;
 pub(super) mod ring;
 pub(super) mod tree;
 
 use std::os::fd::BorrowedFd;
 
+pub(super) use self::confine::confine;
 use super::Parent;
 
 /// `MSG_DONTWAIT` is honoured on sends, so sockets can keep their blocking mode.

@@ -25,8 +25,7 @@ const ENTRIES: u32 = 256;
 const SOCKET_READ_BYTES: usize = 4 << 10;
 const PIPE_READ_BYTES: usize = 16 << 10;
 
-/// `PIPE_BUF`: a pipe takes this much whole or not at all, so a queued write needs no follow-up.
-/// Beyond it, the copy would cost more than the system call saves.
+/// Beyond this, the copy would cost more than the system call saves.
 const SMALL_WRITE_BYTES: usize = 4 << 10;
 
 /// "Wherever the file is now", the only offset that a pipe accepts.
@@ -176,7 +175,7 @@ impl Ring {
         })
     }
 
-    /// Queues a copy of `parts`, after [`poll_written`](Self::poll_written) was ready. Nobody is
+    /// Queues a copy of `parts` for a socket, after [`poll_written`](Self::poll_written) was ready. Nobody is
     /// woken when the write completes.
     pub fn queue_if_small(&mut self, parts: &[IoSlice<'_>]) -> Option<usize> {
         let size: usize = parts.iter().map(|part| part.len()).sum();
@@ -187,15 +186,10 @@ impl Ring {
         buffer.clear();
         buffer.reserve_exact(size.next_power_of_two());
         parts.iter().for_each(|part| buffer.extend_from_slice(part));
-        let entry = if self.descriptor.kind == Kind::Socket {
-            opcode::Send::new(self.fd(), buffer.as_ptr(), size as u32)
-                .flags(libc::MSG_WAITALL)
-                .build()
-        } else {
-            opcode::Write::new(self.fd(), buffer.as_ptr(), size as u32)
-                .offset(CURRENT_OFFSET)
-                .build()
-        };
+        // With `MSG_WAITALL` the kernel sends all of it, so the write needs no follow-up.
+        let entry = opcode::Send::new(self.fd(), buffer.as_ptr(), size as u32)
+            .flags(libc::MSG_WAITALL)
+            .build();
         self.writing = Some(self.submit(buffer, entry));
         Some(size)
     }
