@@ -45,6 +45,7 @@ impl Callback {
         state: &CsrfToken,
         provider: &Provider,
         pasted: &mut mpsc::Receiver<String>,
+        on_wrong_address: impl Fn(),
     ) -> Result<String, LoginError> {
         let state = Token::new(state.secret());
         let (sender, mut redirects) = mpsc::channel(1);
@@ -64,9 +65,7 @@ impl Callback {
                 if let Some(redirect) = Redirect::parse(&pasted.recv().await?, state) {
                     return Some(redirect);
                 }
-                tracing::warn!(
-                    "that is not the address of this login; paste the whole address from the browser"
-                );
+                on_wrong_address();
             }
         };
         let redirect = tokio::select! {

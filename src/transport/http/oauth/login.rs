@@ -29,6 +29,18 @@ pub struct Login<'a> {
 pub enum Outcome {
     LoggedIn(Summary),
     NotRequired,
+    Forgotten,
+    NoneSaved,
+}
+
+/// What the user must be told while a login runs.
+#[derive(Clone, Copy, Debug)]
+pub enum Prompt<'a> {
+    /// Another process is logging in to the same server.
+    Waiting,
+    Open(&'a Url),
+    /// What they pasted is not this login's redirect.
+    WrongAddress,
 }
 
 /// What may be shown of a login.
@@ -40,10 +52,10 @@ pub struct Summary {
 }
 
 impl Login<'_> {
-    /// `show` gets the address that the user must open. `pasted` gives the lines that they type.
+    /// `pasted` gives the lines that the user types.
     pub async fn run(
         &self,
-        show: impl FnOnce(&Url),
+        show: impl Fn(Prompt<'_>),
         pasted: &mut mpsc::Receiver<String>,
     ) -> Result<Outcome, LoginError> {
         let access = |saved: &Option<Saved>| {
@@ -54,7 +66,7 @@ impl Login<'_> {
             return Ok(Outcome::NotRequired);
         };
 
-        let _only_one_at_a_time = self.vault.lock_browser().await?;
+        let _only_one_at_a_time = self.vault.lock_browser(|| show(Prompt::Waiting)).await?;
         // Nothing that was made for one issuer is shown to another.
         let earlier = self.vault.read()?.filter(|saved| saved.grant.issuer == provider.issuer);
         let scopes = self.scopes(&provider, earlier.as_ref());
@@ -66,7 +78,7 @@ impl Login<'_> {
         }
         let (grant, tokens) = if self.client_credentials {
             let client =
-                Registration::given(self.identity, &provider).ok_or(LoginError::NoRegistration)?;
+                Registration::given(self.identity, &provider).ok_or(LoginError::NoCredentials)?;
             let grant = grant(&provider, client, scopes, None);
             grant.renew(None).await.map(|tokens| (grant, tokens))?
         } else {
@@ -106,7 +118,7 @@ impl Login<'_> {
         provider: &Provider,
         scopes: Vec<String>,
         earlier: Option<Grant>,
-        show: impl FnOnce(&Url),
+        show: impl Fn(Prompt<'_>),
         pasted: &mut mpsc::Receiver<String>,
     ) -> Result<(Grant, Tokens), LoginError> {
         let endpoint =
@@ -128,8 +140,9 @@ impl Login<'_> {
         };
         let grant = grant(provider, client, scopes, Some(callback.url.clone()));
         let attempt = grant.attempt(endpoint);
-        show(&attempt.url);
-        let code = callback.code(&attempt.state, provider, pasted).await?;
+        show(Prompt::Open(&attempt.url));
+        let code =
+            callback.code(&attempt.state, provider, pasted, || show(Prompt::WrongAddress)).await?;
         grant.redeem(attempt, code).await.map(|tokens| (grant, tokens))
     }
 }

@@ -14,7 +14,7 @@ mod vault;
 use std::io;
 
 pub(super) use self::bearer::Bearer;
-pub use self::login::{Login, Outcome, Summary};
+pub use self::login::{Login, Outcome, Prompt, Summary};
 pub use self::registration::Identity;
 pub use self::vault::Vault;
 use super::client::ClientError;
@@ -55,6 +55,8 @@ pub enum LoginError {
         "the authorization server does not register clients; get a client id from its operator and pass --client-id"
     )]
     NoRegistration,
+    #[error("--client-credentials needs --client-id, and its secret in RAVELIN_CLIENT_SECRET")]
+    NoCredentials,
     #[error(
         "the authorization server did not register this client ({0}); pass --client-id if you have one"
     )]

@@ -9,7 +9,7 @@ use serde_json::json;
 use tokio::sync::mpsc;
 use url::Url;
 
-use super::{Identity, Login, LoginError, Outcome, Vault};
+use super::{Identity, Login, LoginError, Outcome, Prompt, Vault};
 use crate::store::Home;
 use crate::transport::http::headers::JSON;
 use crate::transport::http::server::{self, Request, Response};
@@ -100,7 +100,8 @@ impl World {
     /// Logs in as a user on a headless host does, who first pastes something else by mistake.
     async fn log_in(&self, client: Option<&str>, port: Option<u16>) -> Result<Outcome, LoginError> {
         let (typed, mut pasted) = mpsc::channel(2);
-        let show = |url: &Url| {
+        let show = |prompt: Prompt<'_>| {
+            let Prompt::Open(url) = prompt else { return };
             let query: HashMap<_, _> = url.query_pairs().collect();
             self.authority.asked.borrow_mut().push(query["scope"].to_string());
             typed

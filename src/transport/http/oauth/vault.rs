@@ -82,16 +82,16 @@ impl Vault {
     }
 
     pub(super) async fn edit(&self) -> Result<Editor<'_>, LoginError> {
-        Ok(Editor { vault: self, _lock: self.lock("lock").await? })
+        Ok(Editor { vault: self, _lock: self.lock("lock", || ()).await? })
     }
 
     /// Held while a person logs in. It is a lock of its own, so that renewals do not wait for them.
-    pub(super) async fn lock_browser(&self) -> Result<File, LoginError> {
-        self.lock("browser").await
+    pub(super) async fn lock_browser(&self, on_wait: impl FnOnce()) -> Result<File, LoginError> {
+        self.lock("browser", on_wait).await
     }
 
     /// Polls, because a blocking lock would stall the worker's other sessions.
-    async fn lock(&self, suffix: &str) -> Result<File, LoginError> {
+    async fn lock(&self, suffix: &str, on_wait: impl FnOnce()) -> Result<File, LoginError> {
         self.home.folder(FOLDER)?;
         let path = self.home.path().join(format!("{}.{suffix}", self.stem));
         let file = File::options()
@@ -100,12 +100,14 @@ impl Vault {
             .mode(0o600)
             .open(path)
             .map_err(LoginError::Lock)?;
+        let mut on_wait = Some(on_wait);
         loop {
             match file.try_lock() {
                 Ok(()) => return Ok(file),
-                Err(TryLockError::WouldBlock) => tokio::time::sleep(LOCK_POLL).await,
+                Err(TryLockError::WouldBlock) => on_wait.take().map_or((), |tell| tell()),
                 Err(TryLockError::Error(cause)) => return Err(LoginError::Lock(cause)),
             }
+            tokio::time::sleep(LOCK_POLL).await;
         }
     }
 
