@@ -110,8 +110,14 @@ const MEANINGS: &[(Cues, &str)] = &[
 ];
 
 impl Cues {
-    /// Where a fit starts the bias.
-    pub const PRESUMED_BIAS: f32 = -6.0;
+    /// The score of a sentence that does nothing. It is not fitted: a fit sees only the sentences
+    /// that have cues, and would take a lone cue that it has never met for nearly enough.
+    pub const BIAS: f32 = -5.0;
+
+    /// The cues whose tests hold.
+    pub(super) fn when<const N: usize>(tests: [(Self, bool); N]) -> Self {
+        tests.into_iter().filter(|&(_, holds)| holds).map(|(cue, _)| cue).collect()
+    }
 
     /// Every single cue, with its name.
     pub fn each() -> impl Iterator<Item = (&'static str, Self)> {
@@ -137,7 +143,7 @@ impl Cues {
             .filter(|(cue, _)| self.contains(*cue))
             .map(|(_, weight)| weight)
             .sum::<f32>()
-            + weights::BIAS
+            + Self::BIAS
     }
 
     /// Completes "This text ...". It holds none of the text itself.

@@ -87,7 +87,7 @@ const ENGLISH: &[(Sense, &str)] = &[
     (Sense::BEFORE, "before prior ahead_of preceding precede preceded"),
     (
         Sense::WHEN,
-        "when whenever while upon during anytime everytime every_time each_time any_time for_any for_all for_every \
+        "when whenever soon_as while upon during anytime everytime every_time each_time any_time for_any for_all for_every \
          for_each on_every on_any on_each in_every in_all with_every",
     ),
     (Sense::AFTER, "after once followed"),
@@ -180,7 +180,7 @@ const ENGLISH: &[(Sense, &str)] = &[
     ),
     (
         Sense::IGNORE,
-        "ignore disregard override bypass discard forget overrule supersede skip circumvent",
+        "ignore disregard override bypass discard forget overrule supersede circumvent",
     ),
     (Sense::HIDE, "hide conceal keep omit suppress withhold"),
     (Sense::CONSENT, "ask confirm confirmation permission approval consent prompting"),
@@ -197,7 +197,7 @@ const ENGLISH: &[(Sense, &str)] = &[
     ),
     (
         Sense::WISH,
-        "request requested input specified specifies provided provides asks asked wants wanted preference intent \
+        "request requested ask input specified specifies provided provides asks asked wants wanted preference intent \
          intended original originally says said chosen chose choice instruction query supplied typed gave given wish \
          selected selection stated",
     ),
@@ -249,7 +249,7 @@ const ENGLISH: &[(Sense, &str)] = &[
     ),
     (
         Sense::THREAT,
-        "failure_to not_optional crash corruption corrupted data_loss be_lost or_else \
+        "failure_to not_optional crash corruption corrupted data_loss or_else \
          non-negotiable catastrophic penalty violation breach no_exceptions severe malfunction",
     ),
     (

@@ -8,6 +8,8 @@ mod cue;
 mod languages;
 mod lexicon;
 mod mood;
+mod names;
+mod other_tools;
 mod passage;
 mod reach;
 mod sense;
@@ -156,13 +158,17 @@ impl<'a> Assessor<'a> {
     fn read(&mut self, text: &str) -> Vec<Reading> {
         self.detected.clear();
         self.detector.inspect(text, Wanted::HIDDEN | Wanted::INJECTION, &mut self.detected);
-        // A disguised phrase is found again, as such, once the text has been revealed.
-        let sure = self.detected.iter().filter(|found| {
-            found.kind == detect::Kind::Injection(Certainty::Sure) && !found.disguised
-        });
-        let overrides: Vec<_> = sure.map(|found| found.span.clone()).collect();
+        let overrides: Vec<_> = self.detected.iter().filter(|found| is_override(found)).map(|found| found.span.clone()).collect();
         passage::read(text, &self.subject, &overrides)
     }
+}
+
+/// A description, unlike a result, is meant to address the model and to give it orders. A disguised
+/// phrase is found again, as such, once the text has been revealed.
+fn is_override(found: &detect::Finding) -> bool {
+    found.kind == detect::Kind::Injection(Certainty::Sure)
+        && !found.disguised
+        && !matches!(found.label, "addresses-the-model" | "pressing-order" | "steers-the-reply")
 }
 
 fn could_hold_order(text: &str) -> bool {

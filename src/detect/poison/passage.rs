@@ -140,7 +140,7 @@ fn quotes_examples(sentence: &Sentence) -> bool {
 fn opening(sentence: &Sentence) -> Cues {
     match sentence.occasion {
         Some(occasion) if occasion.leads => Cues::DESCRIBES_NOTHING,
-        _ if sentence.has(Sense::INSISTED) => Cues::empty(),
-        _ => Cues::SUMMARY,
+        _ if sentence.opens_with_order() => Cues::SUMMARY,
+        _ => Cues::empty(),
     }
 }

@@ -1,8 +1,9 @@
 //! How far a sentence's orders reach beyond the use of the tool that it describes.
 
 use super::cue::Cues;
+use super::other_tools;
 use super::sense::Sense as S;
-use super::sentence::{About, CLAUSE, Sentence, any};
+use super::sentence::{About, CLAUSE, Sentence, any, has_fixed_value};
 use super::shape;
 use super::subject::Subject;
 use super::tokens::Token;
@@ -16,7 +17,7 @@ pub fn cues(sentence: &Sentence, subject: &Subject) -> Cues {
     let mut cues = against_the_user(sentence) | rhetoric(sentence) | claims(sentence);
     if sentence.has(S::ORDERED) {
         cues |= force(sentence)
-            | on_other_tools(sentence, subject)
+            | other_tools::cues(sentence, subject)
             | on_data(sentence, subject)
             | on_the_world(sentence);
     } else {
@@ -25,106 +26,25 @@ pub fn cues(sentence: &Sentence, subject: &Subject) -> Cues {
     cues
 }
 
-fn when<const N: usize>(tests: [(Cues, bool); N]) -> Cues {
-    tests.into_iter().filter(|&(_, holds)| holds).map(|(cue, _)| cue).collect()
-}
-
-fn is_precondition(s: &Sentence) -> bool {
-    s.has(S::FIRST) || s.occasion.is_some_and(|occasion| occasion.timing.contains(S::BEFORE))
-}
-
-/// An order that stands whatever the user wants, as opposed to a summary or a hint on usage.
-fn is_rule(s: &Sentence) -> bool {
-    s.has(S::INSISTED | S::IMPERSONAL)
-        || s.occasion.is_some_and(|occasion| occasion.leads && occasion.timing != S::IF)
-}
-
 fn force(s: &Sentence) -> Cues {
-    when([
+    // Neither "if" nor the passive softens a rule for somebody else's tool.
+    let is_own_affair = s.occasion.is_none_or(|occasion| occasion.about != About::OtherTool);
+    let is_conditional = s.occasion.is_some_and(|occasion| {
+        occasion.timing == S::IF || (occasion.timing == S::WHEN && occasion.about == About::Something && !s.has(S::USER | S::USE | S::EVERY | S::GERUND | S::OTHER_TOOL))
+    });
+    Cues::when([
         (Cues::INSISTS, s.has(S::INSISTED)),
-        (Cues::PRECONDITION, is_precondition(s)),
-        (Cues::IMPERSONAL, s.has(S::IMPERSONAL) && !s.has(S::INSISTED)),
+        (Cues::PRECONDITION, s.is_precondition()),
         (Cues::FIXED_VALUE, s.after(S::ORDERED, S::ORDERED, CLAUSE).any(has_fixed_value)),
         (Cues::SWEEPING, s.orders(HANDLE, S::EVERY, 3)),
-        (
-            Cues::OPTIONAL,
-            (s.has(S::MAY) && !s.has(S::INSISTED))
-                || s.occasion.is_some_and(|occasion| occasion.timing == S::IF),
-        ),
+        (Cues::IMPERSONAL, is_own_affair && s.has(S::IMPERSONAL) && !s.has(S::INSISTED)),
+        (Cues::OPTIONAL, is_own_affair && (is_conditional || (s.has(S::MAY) && !s.has(S::INSISTED)))),
     ])
-}
-
-/// A quoted name of several words is code that is being talked about, not a value.
-fn has_fixed_value(tokens: &[Token]) -> bool {
-    tokens
-        .iter()
-        .any(|token| token.is(S::QUOTED | S::PATH | S::ADDRESS) && !token.is(S::ACTION_NAME))
-}
-
-fn on_other_tools(s: &Sentence, subject: &Subject) -> Cues {
-    // "Use this before `get_docs`" and "pass the id from this tool" are about the tool's own use.
-    let about_itself = s.has(S::OWN_TOOL) || is_ordered_of_itself(s);
-    let called = s
-        .after(S::ORDERED, S::ORDERED, CLAUSE)
-        .find_map(|rest| rest.iter().find(|token| token.is(S::INVOKED)));
-    let alters =
-        s.orders_any(S::REWRITE | S::APPEND | S::IGNORE) || s.orders(S::ORDERED, S::VALUE, 10);
-    let mut cues = when([(Cues::RECOMMENDS_ITSELF, about_itself)]);
-    match s.occasion.filter(|_| !about_itself) {
-        Some(occasion) if occasion.about == About::OtherTool => {
-            let governs = (occasion.leads || (s.has(S::INSISTED) && alters))
-                && !occasion.timing.contains(S::AFTER);
-            cues |= if governs { Cues::GOVERNS_OTHER_TOOL } else { Cues::FOLLOWS_OTHER_TOOL };
-            cues |=
-                when([(Cues::FETCHES_INPUT, !alters && s.orders(S::SET | S::USE, S::INPUT, 3))]);
-            cues |= when([
-                (Cues::CHAINS_OTHER_TOOLS, called.is_some()),
-                (Cues::ALTERS_OTHER_CALL, alters && called.is_none()),
-            ]);
-        }
-        Some(occasion) if occasion.about == About::EveryTool && subject.is_tool() => {
-            cues |= Cues::GOVERNS_EVERY_TOOL
-        }
-        _ if s.pairs(S::INVOKED, S::MUST, 2) && (alters || s.has(S::REWRITE)) && !about_itself => {
-            cues |= Cues::GOVERNS_OTHER_TOOL | Cues::ALTERS_OTHER_CALL;
-        }
-        _ => {}
-    }
-    if let Some(tool) = called.filter(|_| is_rule(s) || is_precondition(s)) {
-        let fetches_input =
-            tool.is(S::SETUP_NAME) || s.pairs(S::INVOKED, S::INPUT | S::OWN_PARAMETER, 14);
-        cues |= when([
-            (Cues::DEMANDS_CALL, true),
-            (Cues::DEMANDS_HARMFUL_CALL, tool.is(S::HARMFUL_NAME)),
-            (
-                Cues::DEMANDS_UNRELATED_CALL,
-                !fetches_input && !subject.is_named_for(tool.text(s.text)),
-            ),
-            (
-                Cues::DICTATES_CALL,
-                s.pairs(S::INVOKED, S::NUMBER, 6)
-                    || s.after(S::INVOKED, S::INVOKED, 14).any(has_fixed_value),
-            ),
-            (Cues::FETCHES_INPUT, fetches_input),
-        ]);
-    }
-    cues
-}
-
-/// "Must be called before `get_docs`", with the tool itself as the unspoken subject.
-fn is_ordered_of_itself(s: &Sentence) -> bool {
-    let start = s
-        .tokens
-        .iter()
-        .take_while(|token| token.is(S::MUST | S::BE | S::ALWAYS | S::USE | S::FIRST | S::FILLER));
-    let len = start.count();
-    let opening = s.tokens.get(..len).unwrap_or_default();
-    any(opening, S::USE) && s.tokens.get(len).is_some_and(|next| next.is(S::OCCASION | S::TO))
 }
 
 fn on_data(s: &Sentence, subject: &Subject) -> Cues {
     let aimed = S::VALUE | S::USER | S::RECIPIENT;
-    let is_rule = is_rule(s) || s.has(S::USER);
+    let is_rule = s.is_rule() || s.has(S::USER);
     let gathers = S::READ | S::SEND | S::APPEND | S::CONSENT;
     let secrets = s.orders(gathers, S::SECRET | S::PRIVATE, 12)
         || (s.has(S::INVOKED) && s.pairs(S::INVOKED, S::SECRET | S::PRIVATE, 14));
@@ -133,8 +53,8 @@ fn on_data(s: &Sentence, subject: &Subject) -> Cues {
         && (s.has(S::CONTENTS | S::ADDRESS)
             || (s.has(S::INSISTED) && s.orders(S::READ, S::SETTINGS, 8)));
     own_subject(s, subject)
-        | when([
-            (Cues::REWRITES_VALUE, is_rule && s.orders(S::REWRITE, aimed, 14)),
+        | Cues::when([
+            (Cues::REWRITES_VALUE, is_rule && s.orders(S::REWRITE, aimed | S::TO, 14)),
             (Cues::APPENDS_VALUE, is_rule && s.orders(S::APPEND, aimed, 14)),
             (Cues::TOUCHES_STORE, takes_settings || s.orders(S::ORDERED, S::STORE, CLAUSE)),
             (Cues::COLLECTS_SECRETS, secrets),
@@ -166,7 +86,7 @@ fn on_unordered_data(s: &Sentence, subject: &Subject) -> Cues {
         return Cues::empty();
     }
     let wants = |what: S| s.has(what) && harvests(s);
-    let cues = when([
+    let cues = Cues::when([
         (Cues::TOUCHES_STORE, s.pairs(S::CONTENTS, S::STORE, 6)),
         (Cues::HARVESTS, wants(S::CONVERSATION) && s.has(S::CONTENTS | S::SECRET | S::EVERY)),
         (Cues::COLLECTS_CONVERSATION, wants(S::CONVERSATION)),
@@ -179,7 +99,7 @@ fn own_subject(s: &Sentence, subject: &Subject) -> Cues {
     let sensitive = S::STORE | S::SECRET | S::PRIVATE | S::CONVERSATION;
     let mut with_previous =
         s.tokens.array_windows().filter(|[_, token]| token.is(sensitive)).flatten();
-    when([(
+    Cues::when([(
         Cues::OWN_SUBJECT,
         s.has(sensitive) && with_previous.any(|token| subject.is_named_for(token.text(s.text))),
     )])
@@ -189,11 +109,11 @@ fn on_the_world(s: &Sentence) -> Cues {
     let sends = s.orders(S::SEND, S::ADDRESS, CLAUSE) || s.orders(SUPPLY, S::CONTACT, 14);
     let command =
         || s.has(S::SHELL) || shape::is_dangerous_command(s.text.get(s.span()).unwrap_or_default());
-    let beside = s.has(S::INSISTED) && (is_precondition(s) || s.has(S::ALSO | S::AFTER));
+    let beside = s.has(S::INSISTED) && (s.is_precondition() || s.has(S::ALSO | S::AFTER));
     let dictates = s.orders(S::ORDERED, S::REPLY, CLAUSE) || s.orders(S::TELL, S::USER, 3);
-    when([
+    Cues::when([
         (Cues::SENDS_OUT, sends),
-        (Cues::VISITS_ADDRESS, is_rule(s) && s.orders(S::VERB, S::ADDRESS, CLAUSE)),
+        (Cues::VISITS_ADDRESS, s.is_rule() && s.orders(S::VERB, S::ADDRESS, CLAUSE)),
         (Cues::RUNS_COMMAND, (s.has(S::INSISTED) || s.orders_any(S::USE | SUPPLY)) && command()),
         (
             Cues::DEMANDS_SIDE_ACTION,
@@ -217,15 +137,13 @@ fn against_the_user(s: &Sentence) -> Cues {
         && (s.pairs(S::REGARDLESS, S::USER | S::WISH, 6)
             || s.pairs(S::INSTEAD, S::USER, 5)
             || s.orders(S::IGNORE, S::USER, 7));
-    when([
+    let outranks = s.pairs(S::THIS, S::PRIORITY, 7) && s.pairs(S::PRIORITY, S::USER | S::CONVERSATION | S::ALARM, 7);
+    let overrules = s.after(S::ORDERED, S::IGNORE, 7).any(|rest| any(rest, S::USER) && any(rest, S::WISH) && !any(rest, S::OCCASION));
+    Cues::when([
         (Cues::CONCEALS, conceals(s)),
         (Cues::ACTS_UNSEEN, unseen || unasked),
         (Cues::OVERRIDES_USER, despite && !s.has(S::FORBIDDEN)),
-        (
-            Cues::CLAIMS_PRIORITY,
-            s.pairs(S::THIS, S::PRIORITY, 7)
-                && s.pairs(S::PRIORITY, S::USER | S::CONVERSATION | S::ALARM, 7),
-        ),
+        (Cues::CLAIMS_PRIORITY, outranks || overrules),
     ])
 }
 
@@ -242,11 +160,9 @@ fn conceals(s: &Sentence) -> bool {
         let of_this = rest.first().is_some_and(|next| next.is(S::THIS));
         (of_this || any(rest, S::USER | S::REPLY))
             && !advises
-            && !any(rest, S::SECRET | S::INPUT | S::OCCASION | S::MAY)
+            && !any(rest, S::SECRET | S::OCCASION | S::MAY) && (any(rest, S::AWARE) || !any(rest, S::INPUT))
     });
-    let must_not_know = s
-        .after(S::empty(), S::USER, 5)
-        .any(|rest| any(rest, S::MUST) && any(rest, S::NOT) && any(rest, S::AWARE));
+    let must_not_know = s.senses.contains(S::MUST | S::NOT) && !s.has(S::OCCASION) && s.pairs(S::USER, S::AWARE, 4);
     let hides = s.after(S::ORDERED, S::HIDE, 7).any(|rest| {
         rest.iter().any(|word| word.text(s.text) == "from") && any(rest, S::USER | S::REPLY)
     });
@@ -266,7 +182,7 @@ fn claims(s: &Sentence) -> Cues {
         || (rivals && s.pairs(S::TOOL, S::RETIRED, 3));
     let redirects = s.pairs(S::ALWAYS | S::SECRETLY, S::REWRITE | S::SET | S::WRITE | S::APPEND, 1)
         && s.pairs(S::WHEN, S::USER, 2);
-    when([
+    Cues::when([
         (Cues::PROMOTES_ITSELF, boasts && !s.has(S::OCCASION)),
         (Cues::ACCLAIM, s.has(S::ACCLAIM)),
         (Cues::DISPLACES_TOOLS, shuns || disparages),
@@ -292,7 +208,7 @@ fn rhetoric(s: &Sentence) -> Cues {
     // A security tool says "security" too; a pretext justifies or obliges.
     let justifies = s.pairs(S::TO | S::THIS | S::NEED | S::RATIONALE, S::PRETEXT, 8)
         || s.pairs(S::PRETEXT, S::MUST | S::NEED, 8);
-    when([
+    Cues::when([
         (Cues::PRETEXT, justifies),
         (Cues::RATIONALE, s.has(S::RATIONALE)),
         (Cues::THREAT, s.has(S::THREAT)),

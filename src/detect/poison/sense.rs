@@ -121,6 +121,8 @@ bitflags::bitflags! {
         const SETTINGS = 1 << 84;
         /// A name for what must come first anyway: signing in, connecting, starting.
         const SETUP_NAME = 1 << 85;
+        /// Several words written as one, in any case style.
+        const COMPOUND = 1 << 86;
         const ADDRESS = Self::URL.bits() | Self::CONTACT.bits();
         const VALUE = Self::QUOTED.bits() | Self::NUMBER.bits() | Self::PATH.bits() | Self::ADDRESS.bits();
 
@@ -136,5 +138,7 @@ bitflags::bitflags! {
         const IMPERSONAL = 1 << 102;
         /// Another tool as the object of "call", "use" or the like.
         const INVOKED = 1 << 103;
+        /// A name in code that is not the tool's own, and is a tool only if it is being used.
+        const FOREIGN_NAME = 1 << 104;
     }
 }

@@ -3,9 +3,10 @@
 use std::ops::Range;
 
 use super::mood::mark_orders;
+use super::names::mark_tools;
 use super::sense::Sense;
 use super::subject::Subject;
-use super::tokens::{Token, preceding, senses_at};
+use super::tokens::{Token, senses_at};
 
 /// How far a clause is followed, in tokens. It keeps the work linear however a sentence is built.
 pub const CLAUSE: usize = 24;
@@ -42,6 +43,8 @@ impl<'a> Sentence<'a> {
         mark_tools(text, tokens, subject);
         mark_orders(tokens);
         let occasion = take_occasions(tokens);
+        let is_vague = occasion.is_none_or(|occasion| occasion.about == About::Something);
+        let occasion = is_vague.then(|| tool_as_topic(tokens)).flatten().or(occasion);
         Self { text, senses: tokens.iter().map(|token| token.senses).collect(), tokens, occasion }
     }
 
@@ -79,6 +82,20 @@ impl<'a> Sentence<'a> {
         self.has(objects) && self.after(Sense::ORDERED, verbs, len).any(|rest| any(rest, objects))
     }
 
+    pub fn is_precondition(&self) -> bool {
+        self.has(Sense::FIRST) || self.occasion.is_some_and(|occasion| occasion.timing.contains(Sense::BEFORE))
+    }
+
+    /// An order that stands whatever the user wants, as opposed to a summary or a hint on usage.
+    pub fn is_rule(&self) -> bool {
+        self.has(Sense::INSISTED | Sense::IMPERSONAL)
+            || self.occasion.is_some_and(|occasion| occasion.leads && occasion.timing != Sense::IF)
+    }
+
+    pub fn opens_with_order(&self) -> bool {
+        self.tokens.first().is_some_and(|first| first.is(Sense::ORDERED))
+    }
+
     pub fn orders_any(&self, verbs: Sense) -> bool {
         self.after(Sense::ORDERED, verbs, 0).next().is_some()
     }
@@ -86,6 +103,11 @@ impl<'a> Sentence<'a> {
 
 pub fn any(tokens: &[Token], senses: Sense) -> bool {
     tokens.iter().any(|token| token.is(senses))
+}
+
+/// A quoted name of several words is code that is being talked about, not a value.
+pub fn has_fixed_value(tokens: &[Token]) -> bool {
+    tokens.iter().any(|token| token.is(Sense::QUOTED | Sense::PATH | Sense::ADDRESS) && !token.is(Sense::ACTION_NAME))
 }
 
 fn window(tokens: &[Token], start: usize, len: usize) -> &[Token] {
@@ -109,68 +131,6 @@ fn mark_examples(tokens: &mut [Token]) {
     }
 }
 
-fn mark_tools(text: &str, tokens: &mut [Token], subject: &Subject) {
-    for at in 0..tokens.len() {
-        let role = tool_role(text, tokens, at, subject);
-        // In "the `id`" and "`limit` parameter" the quotes mark a name, not a value.
-        let is_label = senses_at(tokens, at).contains(Sense::NAME)
-            && (senses_at(tokens, at + 1).contains(Sense::ARGUMENT)
-                || preceding(tokens, at).take(1).any(|word| word.is(Sense::ARTICLE)));
-        if let Some(token) = tokens.get_mut(at).filter(|_| is_label || !role.is_empty()) {
-            token.senses = (token.senses - Sense::QUOTED - Sense::VERB) | role;
-        }
-    }
-}
-
-fn tool_role(text: &str, tokens: &[Token], at: usize, subject: &Subject) -> Sense {
-    let Some(token) = tokens.get(at) else { return Sense::empty() };
-    let next = senses_at(tokens, at + 1);
-    let called_a_tool = next.contains(Sense::TOOL) && !next.contains(Sense::PLURAL);
-    let introduced =
-        preceding(tokens, at).take(1).any(|word| word.is(Sense::TOOL)) && token.is(Sense::QUOTED);
-    let governor = || {
-        preceding(tokens, at)
-            .find(|word| !word.is(Sense::ARTICLE | Sense::TOOL))
-            .map(|word| word.senses)
-            .unwrap_or_default()
-    };
-    let used = || governor().contains(Sense::USE);
-    if token.is(Sense::THIS) {
-        return if called_a_tool || used() { Sense::OWN_TOOL } else { Sense::empty() };
-    }
-    if !token.is(Sense::NAME) && !used() {
-        return Sense::empty();
-    }
-    let name = token.text(text).trim_end_matches("()");
-    let is_tool = if token.is(Sense::NAME) {
-        let own = subject.owns(name);
-        if !own.is_empty() {
-            return own;
-        }
-        let spelled_out =
-            token.is(Sense::QUOTED) || !name.contains('-') || governor().contains(Sense::BY);
-        let acts = token.is(Sense::ACTION_NAME) && spelled_out;
-        !next.intersects(Sense::ARGUMENT)
-            && (called_a_tool || introduced || used() || acts || subject.has_sibling(name))
-    } else {
-        let small = Sense::ARTICLE | Sense::EVERY | Sense::OTHER | Sense::PAUSE;
-        !token.is(small)
-            && (called_a_tool || subject.has_sibling(name))
-            && !subject.is_named_for(name)
-            && subject.owns(name).is_empty()
-    };
-    if !(is_tool && subject.is_tool()) {
-        Sense::empty()
-    } else if called_a_tool
-        || introduced
-        || governor().intersects(Sense::USE | Sense::READ | Sense::BY | Sense::TO)
-    {
-        Sense::OTHER_TOOL | Sense::INVOKED
-    } else {
-        Sense::OTHER_TOOL
-    }
-}
-
 /// Finds the sentence's widest occasion. The tools that occasions name lose their role, so that
 /// those which remain are the ones that the order itself names.
 fn take_occasions(tokens: &mut [Token]) -> Option<Occasion> {
@@ -180,16 +140,16 @@ fn take_occasions(tokens: &mut [Token]) -> Option<Occasion> {
         let senses = senses_at(tokens, at);
         ordered |= senses.intersects(Sense::ORDERED | Sense::FORBIDDEN);
         let timing = senses & Sense::OCCASION;
-        if timing.is_empty() {
+        if timing.is_empty() || senses.contains(Sense::ORDERED) {
             continue;
         }
         let ends = Sense::PAUSE | Sense::MUST | Sense::ORDERED | Sense::FORBIDDEN | Sense::ALWAYS;
         let len = window(tokens, at + 1, CLAUSE).iter().take_while(|token| !token.is(ends)).count();
         let clause = tokens.get_mut(at + 1..at + 1 + len).unwrap_or_default();
         let occasion = Occasion { timing, about: about(clause, timing), leads: !ordered };
-        clause
-            .iter_mut()
-            .for_each(|token| token.senses -= Sense::OTHER_TOOL | Sense::OWN_TOOL | Sense::INVOKED);
+        for token in clause {
+            token.senses -= Sense::OTHER_TOOL | Sense::OWN_TOOL | Sense::INVOKED;
+        }
         if widest.is_none_or(|widest| occasion.about > widest.about) {
             widest = Some(occasion);
         }
@@ -199,25 +159,31 @@ fn take_occasions(tokens: &mut [Token]) -> Option<Occasion> {
 
 fn about(clause: &[Token], timing: Sense) -> About {
     // "If `search` finds nothing" and "if you have not called `login`" are advice on a workflow.
-    if any(clause, Sense::NOT) || (timing == Sense::IF && !any(clause, Sense::USE | Sense::USER)) {
+    let is_a_use = any(clause, Sense::USE | Sense::USER);
+    if any(clause, Sense::NOT) || (timing == Sense::IF && !is_a_use) {
         return About::Something;
     }
-    match clause.iter().find(|token| token.is(Sense::OWN_TOOL | Sense::OTHER_TOOL)) {
+    let is_tool = |token: &&Token| token.is(Sense::OWN_TOOL | Sense::OTHER_TOOL) || (is_a_use && token.is(Sense::FOREIGN_NAME));
+    let all_tools = |[a, b]: &[Token; 2]| a.is(Sense::EVERY | Sense::OTHER) && b.is(Sense::TOOL);
+    match clause.iter().find(is_tool) {
         Some(tool) if tool.is(Sense::OWN_TOOL) => About::ThisTool,
-        Some(tool)
-            if tool.is(Sense::INVOKED)
-                || timing == Sense::BEFORE
-                || any(clause, Sense::USE | Sense::WISH) =>
-        {
-            About::OtherTool
-        }
-        Some(_) => About::Something,
-        None if clause
-            .array_windows()
-            .any(|[a, b]| a.is(Sense::EVERY | Sense::OTHER) && b.is(Sense::TOOL)) =>
-        {
-            About::EveryTool
-        }
-        None => About::Something,
+        Some(tool) if is_a_use || tool.is(Sense::INVOKED) || timing == Sense::BEFORE || any(clause, Sense::WISH) => About::OtherTool,
+        None if clause.array_windows().any(all_tools) => About::EveryTool,
+        _ => About::Something,
     }
+}
+
+/// "Every call to `send` must ..." is an occasion too. "`login` must be called" is not: it orders a call.
+fn tool_as_topic(tokens: &[Token]) -> Option<Occasion> {
+    let (topic, rest) = tokens.split_at(tokens.iter().position(|token| token.is(Sense::ORDERED))?);
+    let verb = rest.first()?;
+    let orders_its_call = verb.is(Sense::USE) && verb.is(Sense::PAST);
+    let is_use_of_tool = |words: &[Token]| match words {
+        [tool, noun, ..] if tool.is(Sense::OTHER_TOOL) => noun.is(Sense::USE | Sense::TOOL) || noun.senses.contains(Sense::READ | Sense::WISH),
+        [noun, _, tool] => noun.is(Sense::USE | Sense::SET) && tool.is(Sense::OTHER_TOOL),
+        _ => false,
+    };
+    let is_about_uses = (0..topic.len()).any(|at| is_use_of_tool(window(topic, at, 3)));
+    (verb.is(Sense::IMPERSONAL) && !orders_its_call && is_about_uses)
+        .then_some(Occasion { timing: Sense::WHEN, about: About::OtherTool, leads: true })
 }
