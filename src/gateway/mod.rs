@@ -13,6 +13,7 @@ mod links;
 pub mod log;
 pub mod machine;
 mod probe;
+pub mod rehearsal;
 mod reload;
 mod remote;
 mod roster;
