@@ -34,17 +34,6 @@ const CLIENT_CONFIGS: &[&str] = &[
 /// Words of a tool's name, or of a command, that take a whole folder with them.
 const MOVES: &[&str] = &["copy", "cp", "delete", "move", "mv", "remove", "rename", "rm", "rmdir"];
 const EDITS: &[&str] = &["dd", "install", "ln", "tee", "truncate"];
-/// The gateway's own commands that loosen something, or give out a token.
-const LOOSENING: &[&[&str]] = &[
-    &["approvals", "allow"],
-    &["approvals", "revoke"],
-    &["approvals", "watch"],
-    &["tools", "approve"],
-    &["tools", "forget"],
-    &["resume"],
-    &["token"],
-    &["unwrap"],
-];
 
 pub(in crate::engine) fn check(
     case: &mut Case<'_>,
@@ -55,7 +44,7 @@ pub(in crate::engine) fn check(
         return Ok(());
     }
     let finding = match &target.aim {
-        Aim::Command => loosens(target.written).then(|| {
+        Aim::Command => targets::administers(target.written).then(|| {
             denial("the command would administer the gateway, which is for a person to do")
         }),
         Aim::Address => check_hosts(case, target.written),
@@ -132,7 +121,8 @@ fn check_forbidden(
                 || does(MOVES)
                 || does(EDITS)
         }
-        None => effect != Effect::Read,
+        // The searches that agents have built in are named after programs, which says nothing of an effect.
+        None => effect != Effect::Read && !matches!(case.tool, Some("Grep" | "Glob" | "LS")),
     };
     // `cp FILE .` names a folder that holds the policy, and takes nothing from it.
     let carries_off =
@@ -192,22 +182,4 @@ fn redirects_to(command: &str, file: &str) -> bool {
         .split('>')
         .skip(1)
         .any(|after| after.trim_start_matches([' ', '"', '\'', '|']).starts_with(file))
-}
-
-fn loosens(command: &str) -> bool {
-    let unquoted = command.replace(['"', '\'', '\\'], "");
-    let is_gateway = |word: &&str| word.rsplit('/').next() == Some("ravelin");
-    let runs_loosening = |simple: &str| {
-        let operands: Vec<_> = simple
-            .split_whitespace()
-            .skip_while(|word| !is_gateway(word))
-            .skip(1)
-            .take(4)
-            .collect();
-        LOOSENING.iter().any(|words| operands.starts_with(words))
-    };
-    ["$RAVELIN_HOME", "${RAVELIN_HOME", "RAVELIN_ADMIN_TOKEN=", "$RAVELIN_ADMIN_TOKEN"]
-        .iter()
-        .any(|variable| unquoted.contains(variable))
-        || unquoted.split([';', '|', '&', '(', ')', '`', '\n']).any(runs_loosening)
 }

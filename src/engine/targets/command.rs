@@ -9,6 +9,46 @@ use crate::engine::budget::Overrun;
 /// Flags whose value is a message for people.
 const MESSAGE_FLAGS: &[&str] = &["--body", "--message", "--title", "-am", "-m"];
 
+/// The gateway's own commands that loosen something, or give out a token.
+const LOOSENING: &[&[&str]] = &[
+    &["approvals", "allow"],
+    &["approvals", "revoke"],
+    &["approvals", "watch"],
+    &["tools", "approve"],
+    &["tools", "forget"],
+    &["resume"],
+    &["token"],
+    &["unwrap"],
+];
+const OWN_VARIABLES: &[&str] = &[
+    "$RAVELIN_HOME",
+    "${RAVELIN_HOME",
+    "RAVELIN_ADMIN_TOKEN=",
+    "$RAVELIN_ADMIN_TOKEN",
+    "${RAVELIN_ADMIN",
+];
+/// Programs that only look their operands up.
+const QUOTERS: &[&str] = &["grep", "rg", "man"];
+
+/// Whether a command would change what the gateway allows.
+pub(in crate::engine) fn administers(command: &str) -> bool {
+    let unquoted = without_documents(command).replace(['"', '\'', '\\'], "");
+    let is_gateway = |word: &&str| word.rsplit('/').next() == Some("ravelin");
+    let loosens = |simple: &str| {
+        let operands: Vec<_> = simple
+            .split_whitespace()
+            .skip_while(|word| !is_gateway(word))
+            .skip(1)
+            .take(2)
+            .collect();
+        let quotes =
+            simple.split_whitespace().next().is_some_and(|program| QUOTERS.contains(&program));
+        !quotes && LOOSENING.iter().any(|words| operands.starts_with(words))
+    };
+    OWN_VARIABLES.iter().any(|variable| unquoted.contains(variable))
+        || unquoted.split([';', '|', '&', '(', ')', '`', '\n']).any(loosens)
+}
+
 pub(super) fn each_operand(
     command: &str,
     visit: &mut dyn FnMut(&str, Role) -> Result<(), Overrun>,
@@ -54,7 +94,7 @@ fn is_only_mentioned(word: &str, previous: &str) -> bool {
     let is_named = excludes(word)
         || (excludes(previous) && !previous.contains('='))
         || MESSAGE_FLAGS.contains(&previous)
-        || (matches!(previous, "echo" | "-name" | "check-ignore") && !word.contains('/'));
+        || (matches!(previous, "echo" | "jq" | "-name" | "check-ignore") && !word.contains('/'));
     is_named && !word.contains(['`', ';', '|', '&']) && !word.contains("$(")
 }
 
