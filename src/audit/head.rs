@@ -90,7 +90,6 @@ impl Tally {
         let mut tally = Self::default();
         match outcome {
             _ if kind == Kind::Gap => tally.lost = times,
-            _ if kind == Kind::Approval => {}
             Outcome::Refused => tally.blocked = times,
             Outcome::Held => tally.held = times,
             Outcome::Forwarded | Outcome::Decided | Outcome::Succeeded | Outcome::Failed => {
@@ -98,7 +97,9 @@ impl Tally {
                 tally.would_block = u64::from(verdict != Decision::Allow);
                 tally.flagged = u64::from(flagged && verdict == Decision::Allow);
             }
-            _ => {}
+            Outcome::Cancelled | Outcome::TimedOut | Outcome::UpstreamLost => {
+                tally.would_block = u64::from(verdict != Decision::Allow);
+            }
         }
         tally
     }

@@ -145,8 +145,7 @@ impl Record {
 
     /// Whether the message was refused or held, or would have been but for audit mode.
     pub fn is_refusal(&self) -> bool {
-        self.verdict != Decision::Allow
-            && !matches!(self.kind, Kind::Approval | Kind::Repeat | Kind::Gap)
+        self.verdict != Decision::Allow && !matches!(self.kind, Kind::Repeat | Kind::Gap)
     }
 
     pub fn tally(&self) -> Tally {

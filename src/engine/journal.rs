@@ -54,7 +54,7 @@ pub struct Entry<'a> {
     pub result: Option<Payload>,
     /// The record of the request that this one is the result or the end of.
     pub request: Option<RecordId>,
-    /// The id of the approval that was asked for, answered or spent.
+    /// The id of the approval that was asked for.
     pub approval: Option<&'a str>,
     /// Who answered. Never set when a client declined by itself.
     pub approver: Option<&'a str>,
@@ -116,8 +116,6 @@ pub enum Kind {
     ClientMessage,
     /// A request or notification of the server.
     ServerMessage,
-    /// The answer to a held call.
-    Approval,
     /// The trail's own: refusals that were counted instead of written one by one.
     Repeat,
     /// The trail's own: records that could not be written.
@@ -142,12 +140,6 @@ pub enum Outcome {
     Cancelled,
     TimedOut,
     UpstreamLost,
-    Approved,
-    /// A person said no.
-    Denied,
-    /// The client said no, and there is no sign that it asked anybody.
-    DeclinedByClient,
-    Expired,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

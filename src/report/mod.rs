@@ -1,6 +1,49 @@
-//! The audit trail for people.
+//! The audit trail for people: status, explanations, reports, the dashboard and replays.
 
 #![forbid(unsafe_code)]
 
+pub mod dashboard;
+mod draft;
+mod explain;
+mod export;
+mod filter;
+mod page;
+pub mod replay;
 pub mod sarif;
 pub mod scan;
+mod status;
+mod summary;
+mod words;
+
+use std::io;
+
+pub use self::draft::write_policy;
+pub use self::explain::{Explained, Explanation, Fix, explain};
+pub use self::export::{write_json, write_sarif, write_text};
+pub use self::filter::{Filter, FilterError, Text, parse_time};
+pub use self::page::write_html;
+pub use self::status::{Concern, State, Status, Topic};
+pub use self::words::counted;
+use crate::engine::journal::RecordId;
+use crate::engine::ledger::LedgerError;
+use crate::store::StoreError;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Trail(#[from] crate::audit::Error),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error(transparent)]
+    Ledger(#[from] LedgerError),
+    #[error("cannot write the report: {0}")]
+    Output(#[from] io::Error),
+    #[error("there is no record {0}: retention has removed it, or it is in another state folder")]
+    NoSuchRecord(RecordId),
+    #[error("nothing has been refused, so there is nothing to explain")]
+    NoRefusal,
+    #[error(
+        "no call that matches was recorded in audit mode; run a gateway with `--mode audit` first"
+    )]
+    NothingToDraft,
+}

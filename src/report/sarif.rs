@@ -35,7 +35,8 @@ pub enum Level {
 
 /// Writes a log with one run. It holds one item in memory at a time.
 pub fn write(mut out: impl Write, items: impl IntoIterator<Item = Item>) -> io::Result<()> {
-    let rules: Vec<_> = Rule::ALL.into_iter().map(descriptor).chain([gateway_descriptor()]).collect();
+    let rules: Vec<_> =
+        Rule::ALL.into_iter().map(descriptor).chain([gateway_descriptor()]).collect();
     let tool = json!({ "driver": { "name": "Ravelin", "version": env!("CARGO_PKG_VERSION"), "rules": rules } });
     write!(out, r#"{{"$schema":"{SCHEMA}","version":"2.1.0","runs":[{{"tool":{tool},"results":["#)?;
     for (index, item) in items.into_iter().enumerate() {
@@ -65,7 +66,8 @@ fn gateway_descriptor() -> Value {
 
 fn result(item: Item) -> Value {
     let id = item.rule.map_or(NO_RULE, Rule::name);
-    let index = Rule::ALL.iter().position(|&rule| Some(rule) == item.rule).unwrap_or(Rule::ALL.len());
+    let index =
+        Rule::ALL.iter().position(|&rule| Some(rule) == item.rule).unwrap_or(Rule::ALL.len());
     let logical = json!([{ "fullyQualifiedName": item.subject, "kind": "function" }]);
     let location = match &item.file {
         None => json!({ "logicalLocations": logical }),
@@ -91,12 +93,17 @@ fn result(item: Item) -> Value {
 
 /// In a SARIF message, brackets make a link and braces a placeholder.
 fn literal(text: &str) -> String {
-    text.replace('\\', r"\\").replace('[', r"\[").replace(']', r"\]").replace('{', "{{").replace('}', "}}")
+    text.replace('\\', r"\\")
+        .replace('[', r"\[")
+        .replace(']', r"\]")
+        .replace('{', "{{")
+        .replace('}', "}}")
 }
 
 /// A relative path stays relative, so that a viewer finds it in its checkout.
 fn uri(path: &Path) -> String {
-    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_').remove(b'~');
+    const RESERVED: &AsciiSet =
+        &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_').remove(b'~');
     let scheme = if path.is_absolute() { "file://" } else { "" };
     let path = path.strip_prefix(".").unwrap_or(path);
     format!("{scheme}{}", percent_encode(path.as_os_str().as_encoded_bytes(), RESERVED))
@@ -123,9 +130,15 @@ mod tests {
         write(&mut out, [item(Some(Rule::RugPull)), item(None)]).unwrap();
         let run = &serde_json::from_slice::<Value>(&out).unwrap()["runs"][0];
         for (result, id) in run["results"].as_array().unwrap().iter().zip(["rug_pull", "gateway"]) {
-            assert_eq!(run["tool"]["driver"]["rules"][result["ruleIndex"].as_u64().unwrap() as usize]["id"], id);
+            assert_eq!(
+                run["tool"]["driver"]["rules"][result["ruleIndex"].as_u64().unwrap() as usize]["id"],
+                id
+            );
             assert_eq!(result["message"]["text"], r"see \[here\](1) {{0}}");
-            assert_eq!(result["locations"][0]["physicalLocation"]["artifactLocation"]["uri"], "my%20tools/%C3%A9.json");
+            assert_eq!(
+                result["locations"][0]["physicalLocation"]["artifactLocation"]["uri"],
+                "my%20tools/%C3%A9.json"
+            );
         }
     }
 }

@@ -68,6 +68,8 @@ pub(super) fn comparable(text: &str) -> String {
     alike
 }
 
+/// What the detector calls the made-up secret.
+pub const STAND_IN_LABEL: &str = "aws-access-key";
 const MASK: &str = "[REDACTED:ravelin:";
 /// Stands for a secret that is known by its form.
 const SECRET: &str = "[SECRET:ravelin:";
@@ -106,7 +108,7 @@ mod tests {
 
         let replayed: serde_json::Value = serde_json::from_str(&with_stand_ins(&captured)).unwrap();
         let text = |key: &str| replayed[key].as_str().unwrap();
-        assert!(detect::contains_mask(&detect::mask(text("text"))));
+        assert_eq!(detect::mask(text("text")), format!("use {MASK}{STAND_IN_LABEL}] now"));
         assert!(detect::contains_mask(&detect::mask_member("password", text("password"))));
         assert_eq!(detect::mask(text("password")), text("password"));
         assert_eq!((text("earlier"), text("plain")), ("[REDACTED:ravelin:jwt]", "hello"));

@@ -11,12 +11,12 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-pub use self::masking::with_stand_ins;
+pub use self::masking::{STAND_IN_LABEL, with_stand_ins};
 pub use self::reader::Reader;
 pub use self::writer::Capture;
 use crate::engine::Scope;
 use crate::engine::journal::{Entry, Kind, RecordId};
-use crate::policy::{Decision, Mode};
+use crate::policy::Mode;
 
 use super::Reason;
 
@@ -85,6 +85,7 @@ pub struct Opened {
     pub launch: String,
     pub endpoint: String,
     pub cwd: Option<PathBuf>,
+    pub folders: Vec<PathBuf>,
     pub http: bool,
     pub shared: bool,
     pub project: Option<PathBuf>,
@@ -102,10 +103,7 @@ pub struct Decided {
     pub tool: Option<String>,
     /// The start of the arguments, with every mask alike. It tells calls to one tool apart.
     pub arguments: Option<String>,
-    pub request: Option<RecordId>,
-    /// The approval that was asked for or spent.
-    pub approval: Option<String>,
-    pub verdict: Decision,
+    pub approver: Option<String>,
     pub rules: Vec<Reason>,
 }
 
@@ -121,9 +119,7 @@ impl Decided {
             arguments: entry
                 .arguments
                 .map(|given| masking::comparable(&String::from_utf8_lossy(given.masked))),
-            request: entry.request,
-            approval: entry.approval.map(str::to_owned),
-            verdict: entry.verdict,
+            approver: entry.approver.map(str::to_owned),
             rules: entry.findings.iter().map(Reason::from).collect(),
         }
     }

@@ -15,7 +15,7 @@ use serde_json::value::RawValue;
 use super::masking::without_secrets;
 use super::{Decided, Event, Header, Line, Opened};
 use crate::audit::{Error, FORMAT, private_file};
-use crate::detect::Detector;
+use crate::detect::{self, Detector};
 use crate::engine::Scope;
 use crate::engine::journal::{Digest, Entry, Journal, JournalError, RecordId};
 use crate::frame::{Json, OwnedFrame, Surrogates};
@@ -113,6 +113,11 @@ impl Tap for Capture {
             launch: server.launch.to_string(),
             endpoint: server.endpoint.to_string(),
             cwd: server.cwd.clone(),
+            folders: server
+                .folders
+                .iter()
+                .map(|folder| detect::mask(&folder.to_string_lossy()).into_owned().into())
+                .collect(),
             http: *transport == Transport::Http,
             shared: *shared,
             project: project.clone(),

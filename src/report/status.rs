@@ -1,0 +1,320 @@
+//! What ran, what was blocked, and what needs attention.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use jiff::{SignedDuration, Timestamp};
+use serde::Serialize;
+
+use super::Error;
+use super::explain::shell_word;
+use super::words::{counted, local, local_time, name_of, number};
+use crate::audit::{Order, Overview, Record, Role, Tally, Trail};
+use crate::engine::ledger::{Entry, Ledger, Standing};
+use crate::frame::printable;
+use crate::gateway::{Health, ServerState};
+use crate::store::{self, Home, Presence, Store};
+
+#[derive(Debug, Serialize)]
+pub struct Status {
+    pub state: State,
+    pub home: PathBuf,
+    /// The gateways that are running.
+    pub gateways: Vec<Health>,
+    pub counts: Tally,
+    pub attention: Vec<Concern>,
+    /// The last refusals, newest first, if they are among the most recent records.
+    pub refusals: Vec<Record>,
+    pub trail: Overview,
+    #[serde(skip)]
+    pub(super) tools: Vec<Entry>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    Ok,
+    Attention,
+    Stopped,
+}
+
+/// Something that is in the way, and what to do about it.
+#[derive(Debug, Serialize)]
+pub struct Concern {
+    pub kind: Topic,
+    pub message: String,
+    /// A command, or a line of the policy.
+    pub next: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Topic {
+    Stopped,
+    Trail,
+    Reload,
+    Server,
+    Pending,
+    Withheld,
+    Changed,
+    Blocked,
+    Hidden,
+}
+
+impl Status {
+    /// Reads the registry, the chains' heads and at most a few thousand records.
+    pub fn read(home: &Home) -> Result<Self, Error> {
+        let trail = Trail::at(home.path());
+        let overview = trail.overview()?;
+        let recent =
+            trail.records(Order::NewestFirst, None)?.take(RECENT_RECORDS).map_while(Result::ok);
+        let mut status = Self {
+            state: State::Ok,
+            home: home.path().to_owned(),
+            gateways: Presence::published(home, store::Role::Gateway),
+            counts: overview.tally,
+            attention: Vec::new(),
+            refusals: recent
+                .filter(|record| record.is_refusal())
+                .take(REFUSALS)
+                .map(|record| *record)
+                .collect(),
+            trail: overview,
+            tools: Vec::new(),
+        };
+        if let Err(error) =
+            Store::open(home).map_err(Error::from).and_then(|store| status.note_store(&store))
+        {
+            status.note(
+                Topic::Stopped,
+                format!("the state cannot be read, which counts as a stop: {error}"),
+                "ravelin doctor",
+            );
+        }
+        status.note_gateways();
+        status.note_trail(&trail)?;
+        status.attention.sort_by_key(|concern| concern.kind);
+        status.state = match status.attention.first().map(|concern| concern.kind) {
+            Some(Topic::Stopped) => State::Stopped,
+            None | Some(Topic::Blocked | Topic::Hidden) => State::Ok,
+            Some(_) => State::Attention,
+        };
+        Ok(status)
+    }
+
+    fn note(&mut self, kind: Topic, message: String, next: impl Into<String>) {
+        self.attention.push(Concern { kind, message, next: next.into() });
+    }
+
+    fn note_store(&mut self, store: &Store) -> Result<(), Error> {
+        for active in store.stops()? {
+            let reason = active.reason.map(|reason| format!(": {reason}")).unwrap_or_default();
+            let message =
+                format!("{} is stopped since {}{reason}", active.stop, local_time(active.since));
+            self.note(Topic::Stopped, message, active.stop.resume_command());
+        }
+        for request in store.pending()? {
+            let message =
+                format!("{} asks to call {}/{}", request.client_name, request.server, request.tool);
+            self.note(Topic::Pending, message, format!("ravelin approvals allow {}", request.id));
+        }
+        let tools = store.entries(None)?;
+        for entry in &tools {
+            let (name, server) =
+                (format!("{}/{}", entry.server, entry.label()), shell_word(&entry.server));
+            let command = |verb| {
+                format!(
+                    "ravelin tools {verb} --server {server} --tool {}",
+                    shell_word(entry.label())
+                )
+            };
+            match (entry.state, entry.findings.first().filter(|_| entry.is_suspect())) {
+                (Standing::Blocked, _) => {
+                    self.note(Topic::Blocked, format!("{name} is blocked"), command("approve"))
+                }
+                (_, Some(flag)) => self.note(
+                    Topic::Withheld,
+                    format!("{name}, by {}: {}", flag.rule, flag.reason),
+                    command("approve"),
+                ),
+                (Standing::Changed, _) => self.note(
+                    Topic::Changed,
+                    format!("{name} differs from its pin"),
+                    command("diff"),
+                ),
+                (Standing::Added, _) => {
+                    self.note(Topic::Changed, format!("{name} was added"), command("diff"))
+                }
+                _ => {}
+            }
+        }
+        self.tools = tools;
+        Ok(())
+    }
+
+    fn note_gateways(&mut self) {
+        let gateways = std::mem::take(&mut self.gateways);
+        for gateway in &gateways {
+            if let Some(error) = &gateway.reload_error {
+                let message =
+                    format!("gateway {} keeps its earlier settings: {error}", gateway.pid);
+                self.note(Topic::Reload, message, "mend the file; `ravelin lint FILE` checks it");
+            }
+            for server in &gateway.servers {
+                if matches!(server.state, ServerState::Failed | ServerState::Starting) {
+                    let detail = server.detail.as_deref().unwrap_or("it has not answered yet");
+                    self.note(
+                        Topic::Server,
+                        format!("{}: {detail}", server.name),
+                        "ravelin doctor",
+                    );
+                }
+                for hidden in &server.hidden {
+                    self.note(
+                        Topic::Hidden,
+                        format!("{}/{} is always denied", server.name, hidden.tool),
+                        &hidden.policy_line,
+                    );
+                }
+            }
+        }
+        self.gateways = gateways;
+    }
+
+    fn note_trail(&mut self, trail: &Trail) -> Result<(), Error> {
+        for chain in self.trail.suspect.clone() {
+            self.note(
+                Topic::Trail,
+                format!("chain {chain} does not match its signed head"),
+                "ravelin audit verify",
+            );
+        }
+        if self.counts.lost > 0 {
+            let message = format!(
+                "{} could not be written, and calls were refused",
+                counted(self.counts.lost, "record")
+            );
+            self.note(Topic::Trail, message, "ravelin audit verify");
+        }
+        let removal =
+            trail.removals()?.into_iter().rfind(|marker| marker.kind == Role::RemovedBySize);
+        if let Some(marker) =
+            removal.filter(|marker| Timestamp::now().duration_since(marker.time) < SIZE_NOTICE)
+        {
+            let message = format!(
+                "records were removed for size rather than age, last at {}",
+                local_time(marker.time)
+            );
+            self.note(
+                Topic::Trail,
+                message,
+                "raise `audit.max_bytes`; `ravelin report` shows what fills the trail",
+            );
+        }
+        Ok(())
+    }
+
+    /// One line for an agent framework to show. It holds no text that a peer chose.
+    pub fn line(&self) -> String {
+        let count =
+            |topic| self.attention.iter().filter(|concern| concern.kind == topic).count() as u64;
+        let open = [
+            (count(Topic::Pending), "pending"),
+            (count(Topic::Withheld), "withheld"),
+            (count(Topic::Changed), "changed"),
+            (count(Topic::Server), "failing"),
+        ];
+        let state = match self.state {
+            State::Ok => "ok",
+            State::Attention => "needs attention",
+            State::Stopped => "STOPPED",
+        };
+        format!("ravelin: {state}; {}{}", self.counts_in_words(), those_not_zero(&open))
+    }
+
+    fn counts_in_words(&self) -> String {
+        let Tally { ran, blocked, held, flagged, would_block, .. } = self.counts;
+        let rest = those_not_zero(&[
+            (held, "held"),
+            (flagged, "flagged"),
+            (would_block, "would be blocked"),
+        ]);
+        format!("{} ran, {} blocked{rest}", counted(ran, "call"), number(blocked))
+    }
+}
+
+fn those_not_zero(counts: &[(u64, &str)]) -> String {
+    counts
+        .iter()
+        .filter(|(count, _)| *count > 0)
+        .map(|(count, what)| format!(", {} {what}", number(*count)))
+        .collect()
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Overview { chains, bytes, .. } = self.trail;
+        writeln!(f, "{}", self.line())?;
+        let home = printable(&self.home.to_string_lossy());
+        writeln!(
+            f,
+            "Trail: {} in {}, under {home}",
+            bytesize::ByteSize(bytes),
+            counted(chains, "chain")
+        )?;
+        writeln!(f, "\n{} running", counted(self.gateways.len() as u64, "gateway"))?;
+        for gateway in &self.gateways {
+            writeln!(f, "  {}", printable(&describe(gateway)))?;
+            for server in &gateway.servers {
+                writeln!(
+                    f,
+                    "    {}: {}, {}",
+                    printable(&server.name),
+                    name_of(server.state),
+                    counted(server.tools as u64, "tool")
+                )?;
+            }
+        }
+        for concerns in self.attention.chunk_by(|a, b| a.kind == b.kind) {
+            concerns.first().iter().try_for_each(|first| writeln!(f, "\n{:?}", first.kind))?;
+            for concern in concerns.iter().take(SHOWN_CONCERNS) {
+                writeln!(f, "  {}\n    {}", printable(&concern.message), printable(&concern.next))?;
+            }
+            if concerns.len() > SHOWN_CONCERNS {
+                writeln!(
+                    f,
+                    "  and {} more; `--format json` lists them",
+                    concerns.len() - SHOWN_CONCERNS
+                )?;
+            }
+        }
+        if !self.refusals.is_empty() {
+            writeln!(f, "\nLast refusals")?;
+        }
+        for record in &self.refusals {
+            let why = record.rules.first().map_or("", |reason| &reason.why);
+            let what = printable(&format!("{}: {why}", record.subject()));
+            writeln!(
+                f,
+                "  {} {what}\n    ravelin explain {}",
+                local(record.time, "%b %d %H:%M"),
+                record.id
+            )?;
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn describe(gateway: &Health) -> String {
+    let Health { pid, command, mode, policy, backend, .. } = gateway;
+    let listen =
+        gateway.listen.as_ref().map(|address| format!(" on {address}")).unwrap_or_default();
+    let note = gateway.backend_note.as_ref().map(|note| format!(" ({note})")).unwrap_or_default();
+    format!("{command}{listen}, pid {pid}: policy {policy}, {mode} mode, {backend} backend{note}")
+}
+
+const RECENT_RECORDS: usize = 2000;
+const REFUSALS: usize = 5;
+const SHOWN_CONCERNS: usize = 10;
+/// How long `status` goes on saying that the size limit removed records.
+const SIZE_NOTICE: SignedDuration = SignedDuration::from_hours(30 * 24);
