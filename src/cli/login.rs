@@ -1,8 +1,5 @@
 //! `login`: OAuth to a remote server.
 
-#[path = "serve.rs"]
-mod serve;
-
 use std::io::{self, Write as _};
 use std::path::PathBuf;
 use std::process::{self, Stdio};
@@ -22,8 +19,6 @@ use crate::transport::http::oauth::{Identity, Login, LoginError, Outcome, Prompt
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Guard servers on Streamable HTTP, with the decision API, /healthz and /metrics
-    Serve(Box<serve::ServeArgs>),
     /// Log in to a remote server with OAuth, for every gateway of this user
     Login(Box<LoginArgs>),
 }
@@ -85,7 +80,6 @@ struct Report {
 impl Command {
     pub fn run(self) -> Result<Exit, Failure> {
         match self {
-            Self::Serve(args) => args.run(),
             Self::Login(args) => args.run(),
         }
     }

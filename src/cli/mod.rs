@@ -12,6 +12,7 @@ mod policies;
 mod proxy;
 mod registry;
 mod scan;
+mod serve;
 mod setup;
 
 use std::process::ExitCode;

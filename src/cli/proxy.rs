@@ -7,6 +7,7 @@ use std::sync::Arc;
 use clap::{Args, Subcommand};
 use url::Url;
 
+use super::serve::ServeArgs;
 use super::{Exit, Failure};
 use crate::gateway::config::{Secret, ServerConfig};
 use crate::gateway::stdio::{self, Ending};
@@ -20,6 +21,8 @@ use crate::store::Home;
 pub enum Command {
     /// Guard a server on stdin and stdout, and exit with its status
     Stdio(Box<StdioArgs>),
+    /// Guard servers on Streamable HTTP, with the decision API, /healthz and /metrics
+    Serve(Box<ServeArgs>),
 }
 
 #[derive(Args)]
@@ -106,6 +109,7 @@ impl Command {
     pub fn run(self) -> Result<Exit, Failure> {
         match self {
             Self::Stdio(args) => args.run(),
+            Self::Serve(args) => args.run(),
         }
     }
 }

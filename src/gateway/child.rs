@@ -15,7 +15,7 @@ use super::links::{Address, Links};
 use super::stderr::Stderr;
 use crate::frame::{Surrogates, trim};
 use crate::mux::Received;
-use crate::runtime::{Child, Inherit, Launch, SpawnError, Stream, exit_code};
+use crate::runtime::{Child, Launch, SpawnError, Stream, exit_code};
 use crate::session::Unreadable;
 use crate::transport::lines::{Line, LineReader, LineWriter};
 
@@ -53,11 +53,7 @@ pub(super) fn start(
     launch: &Launch,
     running: mpsc::Sender<()>,
 ) -> Result<Handle, SpawnError> {
-    // The stderr of `-- CMD` reaches the client as it would directly.
-    let stderr = Rc::new(RefCell::new(Stderr::new(
-        launch,
-        (launch.inherit == Inherit::Basics).then_some(name),
-    )));
+    let stderr = Rc::new(RefCell::new(Stderr::new(launch, name)));
     let (launch, log) =
         (Launch { protected: links.gateway.protected(), ..launch.clone() }, Rc::clone(&stderr));
     let (child, pipes) = Child::spawn(&launch, move |line| log.borrow_mut().take_line(line))?;

@@ -14,6 +14,7 @@ use super::{Gateway, ServerState, child, remote};
 use crate::audit::capture::Capture;
 use crate::detect;
 use crate::frame::printable;
+use crate::mcp::{Code, Executed};
 use crate::mux::Switchboard;
 use crate::policy::Policy;
 use crate::session::{Action, Failure, Post, SessionKey};
@@ -208,7 +209,13 @@ impl Links {
                     let why = "the server has stopped reading its input";
                     session.handle_failure(
                         cx,
-                        Failure { id, may_have_run: false, rejected_form: false, why },
+                        Failure {
+                            id,
+                            code: Code::UpstreamUnavailable,
+                            executed: Executed::No,
+                            rejected_form: false,
+                            why,
+                        },
                     );
                 }
             });

@@ -14,6 +14,7 @@ enum Item {
     Flush(SyncSender<()>),
 }
 
+static STYLE: OnceLock<Style> = OnceLock::new();
 static QUEUE: OnceLock<SyncSender<Item>> = OnceLock::new();
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -27,16 +28,16 @@ pub enum Style {
 pub fn start(style: Style) -> Flusher {
     let logs = tracing_subscriber::fmt().with_writer(|| Queue).with_target(false);
     // It fails only if an embedding program has set up its own.
-    let _ = match style {
+    let _ = match STYLE.get_or_init(|| style) {
         Style::Text => logs.without_time().try_init(),
         Style::Json => logs.json().flatten_event(true).try_init(),
     };
     Flusher
 }
 
-/// Passes on a line that is already masked and printable, with nothing added.
-pub(super) fn pass_through(line: &str) {
-    let _ = Queue.write(format!("{line}\n").as_bytes());
+/// Passes on a masked and printable line with nothing added, if the log is plain text.
+pub(super) fn pass_through(line: &str) -> bool {
+    STYLE.get() == Some(&Style::Text) && Queue.write(format!("{line}\n").as_bytes()).is_ok()
 }
 
 #[must_use]

@@ -13,6 +13,7 @@ use super::config::{Config, ServerConfig};
 use super::hub::{Blame, Hub, Outlet};
 use super::reload::Loader;
 use super::{Error, Gateway, Options, Servers, Target};
+use crate::detect;
 use crate::engine::{Catalog, Client, Server};
 use crate::frame::{Json, OwnedFrame, Surrogates};
 use crate::mcp::{Id, Method, Revision, code, compose};
@@ -42,6 +43,9 @@ pub struct Probed {
 pub enum ProbeError {
     #[error(transparent)]
     Gateway(#[from] Error),
+    /// With the end of the server's stderr.
+    #[error("{0}")]
+    Unavailable(String),
     #[error("`{method}` failed: {1}", method = .0.name())]
     Refused(Method, String),
     #[error("`{}` has more than {MAX_PAGES} pages", .0.name())]
@@ -70,7 +74,7 @@ pub fn probe(
 }
 
 async fn visit(gateway: Arc<Gateway>, patience: Duration) -> Result<Probed, ProbeError> {
-    let (hub, (outlet, replies)) = (Hub::start(gateway)?, mpsc::unbounded_channel());
+    let (hub, (outlet, replies)) = (Hub::start(Arc::clone(&gateway))?, mpsc::unbounded_channel());
     let peer = Peer {
         client: Client::named("local", "probe"),
         session: "probe".into(),
@@ -82,7 +86,11 @@ async fn visit(gateway: Arc<Gateway>, patience: Duration) -> Result<Probed, Prob
         .map_err(|error| Error::Io(std::io::Error::other(error)))?;
     let mut visitor = Visitor { hub: hub.clone(), client, replies };
     let listed = tokio::time::timeout(patience, visitor.list_everything()).await;
+    let failure = gateway.health().servers.pop().and_then(|server| server.detail);
     hub.shutdown().await;
+    if let (Some(failure), Ok(Err(_))) = (failure, &listed) {
+        return Err(ProbeError::Unavailable(failure));
+    }
     let replies = listed.map_err(|_| ProbeError::TimedOut(patience))??;
     let mut session = None;
     hub.run(Blame::Everyone, |state| {
@@ -186,7 +194,7 @@ impl Visitor {
             }
             Some(error) => Err(ProbeError::Refused(
                 method,
-                crate::detect::mask(error.str_at("message").unwrap_or_default()).into_owned(),
+                detect::mask(error.str_at("message").unwrap_or_default()).into_owned(),
             )),
         }
     }

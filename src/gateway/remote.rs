@@ -17,9 +17,10 @@ use super::hub::{Blame, Hub, LARGE_FRAME, Prepared, WeakHub};
 use super::links::{Address, Links};
 use crate::detect;
 use crate::frame::Surrogates;
-use crate::mcp::Revision;
+use crate::mcp::{Code, Executed, Revision};
 use crate::mux::Received;
 use crate::session::{self, Failure, Mirrors, PostKind, Session, Unreadable};
+use crate::transport::http::client::ClientError;
 use crate::transport::http::headers;
 use crate::transport::http::upstream::{
     self, Consumer, Event, Kind, Target, Upstream, UpstreamError,
@@ -246,12 +247,14 @@ impl Shared {
             [StatusCode::UNAUTHORIZED, StatusCode::FORBIDDEN, StatusCode::TOO_MANY_REQUESTS];
         let rejected_form = error.status().is_some_and(|status| !about_sender.contains(&status))
             || matches!(error, UpstreamError::NotMcp | UpstreamError::Unanswered);
+        let (code, executed) = match error {
+            UpstreamError::Client(ClientError::TooLarge(_)) => (Code::ResourceLimit, Executed::Yes),
+            _ if error.may_have_run() => (Code::UpstreamUnavailable, Executed::Unknown),
+            _ => (Code::UpstreamUnavailable, Executed::No),
+        };
         let why = &detect::mask(&error.to_string()).into_owned();
         self.tell(hub, |session, cx| {
-            session.handle_failure(
-                cx,
-                Failure { id, may_have_run: error.may_have_run(), rejected_form, why },
-            )
+            session.handle_failure(cx, Failure { id, code, executed, rejected_form, why })
         });
     }
 

@@ -15,8 +15,9 @@ const MIN_SECRET_BYTES: usize = 6;
 const MASK: &str = "[REDACTED:ravelin:configured]";
 
 pub(super) struct Stderr {
-    /// Set if lines are logged under the server's name rather than passed on as they are.
-    server: Option<String>,
+    server: String,
+    /// The stderr of `-- CMD` reaches the client as it would directly.
+    is_wrapped: bool,
     /// What the server was given as credentials, whatever they look like.
     secrets: Vec<String>,
     /// A private key spans lines, and only its first says what it is.
@@ -26,7 +27,7 @@ pub(super) struct Stderr {
 }
 
 impl Stderr {
-    pub(super) fn new(launch: &Launch, server: Option<&str>) -> Self {
+    pub(super) fn new(launch: &Launch, server: &str) -> Self {
         let inherited = std::env::vars_os().filter(|_| launch.inherit == Inherit::All);
         let text = |text: &OsString| text.to_string_lossy().into_owned();
         let variables = inherited
@@ -49,7 +50,8 @@ impl Stderr {
         });
         let secrets = secrets.map(|(_, value)| value).collect();
         Self {
-            server: server.map(str::to_owned),
+            server: server.to_owned(),
+            is_wrapped: launch.inherit == Inherit::All,
             secrets,
             in_private_key: false,
             tail: VecDeque::new(),
@@ -71,9 +73,8 @@ impl Stderr {
             return;
         }
         let line = printable(&self.mask(line));
-        match &self.server {
-            Some(server) => tracing::info!(server, "{line}"),
-            None => log::pass_through(&line),
+        if !(self.is_wrapped && log::pass_through(&line)) {
+            tracing::info!(server = self.server, "{line}");
         }
         self.tail_bytes += line.len() + 1;
         self.tail.push_back(line);

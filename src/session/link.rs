@@ -66,7 +66,8 @@ struct Hello {
 #[derive(Clone, Copy)]
 pub struct Failure<'a> {
     pub id: u64,
-    pub may_have_run: bool,
+    pub code: Code,
+    pub executed: Executed,
     /// The server is there, and turned down the request's form rather than its sender.
     pub rejected_form: bool,
     pub why: &'a str,
@@ -254,15 +255,16 @@ impl Session {
 
     /// An HTTP exchange has ended without a reply.
     pub fn handle_failure(&mut self, cx: &mut Context<'_>, failure: Failure<'_>) {
-        let Failure { id, may_have_run, rejected_form, why } = failure;
+        let Failure { id, code, executed, rejected_form, why } = failure;
         if rejected_form
             && self.open.get(&id).is_some_and(|open| matches!(open.purpose, Purpose::Handshake(_)))
         {
             self.take_open(id);
             return self.try_other_era(cx, why);
         }
-        let executed = if may_have_run { Executed::Unknown } else { Executed::No };
-        self.fail_open(cx, id, Abandoned::UpstreamLost, Refused::unavailable(executed, why));
+        let how =
+            if executed == Executed::Yes { Abandoned::Rejected } else { Abandoned::UpstreamLost };
+        self.fail_open(cx, id, how, Refused { code, executed, why });
     }
 
     /// The server has forgotten the HTTP session, and did not act on the request `id`. `first` is

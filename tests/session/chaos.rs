@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use ravelin::engine::ledger::Answer;
+use ravelin::mcp::{Code, Executed};
 use ravelin::mux::{Binding, Received};
 use ravelin::policy::Policy;
 use ravelin::session::{ClientKey, Delivery, Failure, Route, SessionKey, Stream, Transport};
@@ -234,7 +235,8 @@ impl<'a> Chaos<'a> {
             1 => {
                 let failure = Failure {
                     id: id.unwrap_or(0),
-                    may_have_run,
+                    code: Code::UpstreamUnavailable,
+                    executed: if may_have_run { Executed::Unknown } else { Executed::No },
                     rejected_form: !may_have_run,
                     why: "it failed",
                 };

@@ -1,5 +1,6 @@
 //! Every request gets one answer, whatever happens to the server or the disk.
 
+use ravelin::mcp::{Code, Executed};
 use ravelin::session::{ClientKey, Failure, SessionKey, Transport};
 use serde_json::{Value, json};
 
@@ -119,7 +120,8 @@ fn a_call_that_may_have_run_is_never_sent_again() {
     let (mut sim, client, server, got) = calling(Transport::Http);
     let failure = Failure {
         id: got["id"].as_u64().unwrap(),
-        may_have_run: true,
+        code: Code::UpstreamUnavailable,
+        executed: Executed::Unknown,
         rejected_form: false,
         why: "the connection broke",
     };
