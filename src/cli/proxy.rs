@@ -65,7 +65,7 @@ pub struct GatewayArgs {
 pub struct ServerArgs {
     /// The server's name in policies, pins and records [default: from its package or host]
     #[arg(long, conflicts_with = "config")]
-    name: Option<String>,
+    pub(super) name: Option<String>,
     /// A server that speaks Streamable HTTP
     #[arg(long, value_name = "URL", group = "servers")]
     upstream: Option<String>,
