@@ -85,8 +85,7 @@ impl Store {
         resolution: &Resolution<'_>,
     ) -> Result<bool, StoreError> {
         let state = if resolution.allow { "allowed" } else { "denied" };
-        // A call that a grant lets through leaves this answer unspent, and another session must not find it.
-        let run = resolution.grant.as_ref().map(|_| &request.run);
+        let run = resolution.stands.then_some(&request.run);
         self.decide(|db| {
             let sql = "UPDATE requests SET state = ?, approver = ?, run = ?, expires = ?
                        WHERE id = ? AND state = 'pending' AND expires > ?";

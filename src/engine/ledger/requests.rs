@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Digest, Grant, Ledger, LedgerError, SameValue};
+use crate::policy::Rule;
 
 /// Everything that a person needs to decide on one call.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -95,6 +96,12 @@ impl Request {
         call.reasons.iter().all(|asked| self.reasons.iter().any(|seen| seen.rule == asked.rule))
     }
 
+    /// Whether accepting definitions settles all its questions, so that no call has an answer to spend.
+    fn is_about_definitions(&self) -> bool {
+        let settled = [Rule::RugPull, Rule::Shadowing].map(Rule::name);
+        self.reasons.iter().all(|reason| settled.contains(&&*reason.rule))
+    }
+
     fn same_value(&self, argument: &str) -> Result<SameValue, AnswerError> {
         let arguments: Value = serde_json::from_str(&self.arguments).unwrap_or_default();
         let value = argument.split('.').try_fold(&arguments, |at, key| at.get(key));
@@ -154,6 +161,8 @@ pub struct Resolution<'a> {
     pub allow: bool,
     pub approver: &'a str,
     pub grant: Option<Grant>,
+    /// The call will pass without spending the answer, which must not be left for another session to find.
+    pub stands: bool,
 }
 
 /// What became of a call that needs a person.
@@ -203,6 +212,8 @@ pub fn answer(
         }
         Answer::Once | Answer::Deny => None,
     };
-    let resolution = Resolution { allow: *answer != Answer::Deny, approver, grant };
+    let allow = *answer != Answer::Deny;
+    let stands = allow && (grant.is_some() || request.is_about_definitions());
+    let resolution = Resolution { allow, approver, grant, stands };
     ledger.resolve(&request, &resolution)?.then_some(()).ok_or_else(not_pending)
 }
