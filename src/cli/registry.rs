@@ -9,6 +9,7 @@ mod watch;
 
 use clap::Subcommand;
 
+pub(super) use self::authority::Terminal;
 use super::{Exit, Failure};
 use crate::store::{Home, Store};
 

@@ -195,29 +195,38 @@ impl Wrapper {
 impl Launch {
     /// One line for people, with secrets masked.
     pub fn describe(&self) -> String {
-        match self {
-            Self::Url(url) => detect::mask(url).into_owned(),
-            Self::Command { command, args } => {
-                let previous = std::iter::once(command).chain(args);
-                let masked = previous.zip(args).map(|(flag, arg)| match flag.strip_prefix('-') {
-                    Some(name) => detect::mask_member(name.trim_start_matches('-'), arg),
-                    None => detect::mask(arg),
-                });
-                let quoted = |word: std::borrow::Cow<'_, str>| {
-                    if word.is_empty() || word.contains(' ') {
-                        format!("{word:?}")
-                    } else {
-                        word.into_owned()
-                    }
-                };
-                std::iter::once(detect::mask(command))
-                    .chain(masked)
-                    .map(quoted)
-                    .collect::<Vec<_>>()
-                    .join(" ")
-            }
-        }
+        let (first, args) = match self {
+            Self::Url(url) => (url, &[][..]),
+            Self::Command { command, args } => (command, &args[..]),
+        };
+        let shown = std::iter::once(first).chain(args).zip(args).map(|(previous, arg)| {
+            let is_secret = previous.starts_with('-')
+                && !previous.contains('=')
+                && names_secret(previous)
+                && !arg.starts_with('-');
+            if is_secret { HIDDEN.into() } else { masked(arg) }
+        });
+        let quoted = |word: String| {
+            if word.is_empty() || word.contains(' ') { format!("{word:?}") } else { word }
+        };
+        std::iter::once(masked(first)).chain(shown).map(quoted).collect::<Vec<_>>().join(" ")
     }
+}
+
+/// Hides what looks like a secret, and whatever a flag or a query says is one.
+fn masked(word: &str) -> String {
+    let hide = |part: &str| match part.split_once('=') {
+        Some((name, value)) if names_secret(name) && !value.starts_with(HEADER_VARIABLE) => {
+            format!("{name}={HIDDEN}{}", if value.ends_with('&') { "&" } else { "" })
+        }
+        _ => part.to_owned(),
+    };
+    detect::mask(word).split_inclusive(['?', '&']).map(hide).collect()
+}
+
+pub(super) fn names_secret(name: &str) -> bool {
+    detect::is_credential_name(name)
+        || ["key", "authorization"].contains(&&*name.trim_start_matches('-').to_lowercase())
 }
 
 pub(super) fn is_gateway(program: &str) -> bool {
@@ -240,6 +249,9 @@ fn text(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
 
+const HIDDEN: &str = "***";
+/// With a number, the variable that carries a header of a wrapped remote entry.
+pub(super) const HEADER_VARIABLE: &str = "RAVELIN_HEADER_";
 /// Where the clients keep their servers: most of them, VS Code (two places), Zed and Codex.
 const LISTS: [&[&str]; 5] =
     [&["mcpServers"], &["servers"], &["mcp", "servers"], &["context_servers"], &["mcp_servers"]];

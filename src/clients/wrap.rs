@@ -2,13 +2,15 @@
 
 use std::path::Path;
 
+use clap::ValueEnum;
 use serde_json::Value;
 use url::{Host, Url};
 
 use super::document::{Document, Edit};
-use super::entry::{BEARER_VARIABLE, ENV_HEADERS, PASSED_VARIABLES, pairs};
+use super::entry::{
+    BEARER_VARIABLE, ENV_HEADERS, HEADER_VARIABLE, PASSED_VARIABLES, names_secret, pairs,
+};
 use super::{ClientError, ConfigFile, Entry, Launch, Plan, Wrapper};
-use crate::detect;
 use crate::policy::Mode;
 
 /// How the gateway is to be started.
@@ -44,9 +46,11 @@ impl Guard<'_> {
             match (self.obstacle(entry, &launch), launch) {
                 (Some(obstacle), _) => return Ok(Some(obstacle)),
                 (None, Launch::Command { command, .. }) => {
-                    self.wrap_command(document, entry, &command)?
+                    self.wrap_command(document, entry, self.flags(file, entry), &command)?
                 }
-                (None, Launch::Url(url)) => self.wrap_url(document, entry, &url)?,
+                (None, Launch::Url(url)) => {
+                    self.wrap_url(document, entry, self.flags(file, entry), &url)?
+                }
             }
             Ok(None)
         })
@@ -66,8 +70,11 @@ impl Guard<'_> {
             .collect()
     }
 
-    fn flags(&self, entry: &Entry) -> Vec<String> {
-        [vec!["stdio".into()], flag("--name", &entry.name), self.settings()].concat()
+    /// The client is named, so that an answer remembered for one does not serve the others.
+    fn flags(&self, file: &ConfigFile, entry: &Entry) -> Vec<String> {
+        let client = file.client.and_then(|client| client.to_possible_value());
+        let client = client.map(|client| flag("--client", client.get_name())).unwrap_or_default();
+        [vec!["stdio".into()], flag("--name", &entry.name), client, self.settings()].concat()
     }
 
     /// Why the entry would stop working, and what to do about it.
@@ -102,12 +109,9 @@ impl Guard<'_> {
             ));
         }
         let parsed = Url::parse(url).ok();
-        let has_credential = entry.headers().iter().any(|(name, _)| {
-            name.eq_ignore_ascii_case("authorization") || detect::is_credential_name(name)
-        }) || parsed
-            .iter()
-            .flat_map(Url::query_pairs)
-            .any(|(name, _)| detect::is_credential_name(&name));
+        let mut query = parsed.iter().flat_map(Url::query_pairs);
+        let has_credential = entry.headers().iter().any(|(name, _)| names_secret(name))
+            || query.any(|(name, _)| names_secret(&name));
         let client_logs_in = ["oauth", "auth"].iter().any(|key| entry.has(key));
         let is_open =
             !client_logs_in && (has_credential || parsed.as_ref().is_some_and(is_loopback));
@@ -122,15 +126,12 @@ impl Guard<'_> {
         &self,
         document: &mut Document,
         entry: &Entry,
+        flags: Vec<String>,
         command: &str,
     ) -> Result<(), ClientError> {
         let (keys, process, command_key) = entry.process();
-        let front = self
-            .flags(entry)
-            .into_iter()
-            .chain(["--".into(), command.into()])
-            .map(Value::from)
-            .collect();
+        let front =
+            flags.into_iter().chain(["--".into(), command.into()]).map(Value::from).collect();
         document.edit(&keys, command_key, Edit::Set(self.program.as_str().into()))?;
         let has_args = process.get("args").is_some_and(Value::is_array);
         document.edit(
@@ -145,9 +146,10 @@ impl Guard<'_> {
         &self,
         document: &mut Document,
         entry: &Entry,
+        flags: Vec<String>,
         url: &str,
     ) -> Result<(), ClientError> {
-        let mut args = [self.flags(entry), flag("--upstream", url)].concat();
+        let mut args = [flags, flag("--upstream", url)].concat();
         if let Some(key) = entry.headers_key() {
             for (number, (header, _)) in (1..).zip(pairs(entry.value.get(key))) {
                 let variable = format!("{HEADER_VARIABLE}{number}");
@@ -252,5 +254,3 @@ fn is_loopback(url: &Url) -> bool {
         None => false,
     }
 }
-
-const HEADER_VARIABLE: &str = "RAVELIN_HEADER_";
