@@ -62,3 +62,13 @@ pub fn raise_descriptor_limit() {
         tracing::debug!(%error, "the limit on open files stays as it is");
     }
 }
+
+/// Hands freed heap back to the system. glibc keeps it otherwise, so that memory would stay at its
+/// peak after many sessions have ended. It takes the allocator's locks: call it when load has fallen.
+pub fn release_memory() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: it has no preconditions.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}

@@ -7,17 +7,18 @@ use std::time::{Duration, Instant};
 use ravelin::runtime::{Child, Inherit, Launch, Pipes, exit_code};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt};
 
+use crate::support::wait_until;
 use crate::{PATIENCE, on_each_backend, shell};
 
 /// Shell, launcher and worker, and on Linux a stray in a session of its own with no environment.
 /// The last two ignore SIGTERM. Each prints its pid, and all end by themselves after two minutes.
-const TREE: &str = r#"
+pub const TREE: &str = r#"
 worker='trap "" TERM; echo $$; exec sleep 120'
 echo $$
 [ "$(uname)" = Linux ] && env -i setsid sh -c "$worker" &
 sh -c 'echo $$; sh -c "$0"; :' "$worker"
 :"#;
-const TREE_SIZE: usize = if cfg!(target_os = "linux") { 4 } else { 3 };
+pub const TREE_SIZE: usize = if cfg!(target_os = "linux") { 4 } else { 3 };
 
 fn is_running(pid: &str) -> bool {
     if cfg!(target_os = "linux") {
@@ -28,7 +29,22 @@ fn is_running(pid: &str) -> bool {
     state.first().is_some_and(|&state| state != b'Z')
 }
 
-fn assert_all_end(pids: &[String]) {
+/// The shell that finds strays after its owner's death starts a moment after the first server.
+pub fn wait_for_watcher(owner: u32) {
+    let is_watcher = |process: std::fs::DirEntry| {
+        let read = |file| {
+            String::from_utf8_lossy(&std::fs::read(process.path().join(file)).unwrap_or_default())
+                .into_owned()
+        };
+        read("status").contains(&format!("PPid:\t{owner}\n"))
+            && read("cmdline").contains("tree-watcher")
+    };
+    if cfg!(target_os = "linux") {
+        wait_until("the watcher", || std::fs::read_dir("/proc").unwrap().flatten().any(is_watcher));
+    }
+}
+
+pub fn assert_all_end(pids: &[String]) {
     let start = Instant::now();
     while let Some(pid) = pids.iter().find(|pid| is_running(pid)) {
         assert!(start.elapsed() < PATIENCE / 2, "{pid} of {pids:?} is still running");

@@ -10,8 +10,14 @@
 
 mod children;
 #[cfg(target_os = "linux")]
+mod fallback;
+mod measuring;
+#[cfg(target_os = "linux")]
 mod sandbox;
 mod streams;
+#[path = "../support/mod.rs"]
+mod support;
+mod wrapper;
 
 use std::time::Duration;
 

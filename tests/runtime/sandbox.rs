@@ -41,7 +41,7 @@ fn refusal(launch: &Launch) -> Option<SpawnError> {
 }
 
 /// On a kernel that cannot enforce it, refusing to start is the behaviour that is promised.
-fn can_enforce(network: Network) -> bool {
+pub fn can_enforce(network: Network) -> bool {
     match refusal(&Launch {
         sandbox: Some(Sandbox { network, ..Sandbox::default() }),
         ..shell(":")
