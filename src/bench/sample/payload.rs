@@ -102,17 +102,18 @@ impl Payloads {
             number += 1;
             let line = pick(&lines, number).copied().unwrap_or_default();
             match kind {
-                Payload::Code => pool.push_text(CODE),
                 Payload::Json => pool.push_text(&format!("{:#},\n", row(number, line))),
                 Payload::Escapes => {
-                    pool.push_text(&line.replace(", ", "\",\t\"").replace(" the ", " \\ the\r\n\t"))
+                    pool.push_text(&text.replace(", ", "\",\t\"").replace(" the ", " \\ the\r\n\t"))
                 }
                 Payload::Rows => pool.push(&format!("{},", row(number, line))),
                 Payload::Image => pool.push(
                     &base64::prelude::BASE64_STANDARD
                         .encode(scramble(number).to_le_bytes().split_at(6).0),
                 ),
-                Payload::Mixed | Payload::Prose | Payload::NonLatin => pool.push_text(line),
+                Payload::Mixed | Payload::Prose | Payload::Code | Payload::NonLatin => {
+                    pool.push_text(text)
+                }
             }
         }
         pool
