@@ -11,11 +11,11 @@ use sha2::{Digest, Sha256};
 
 use super::diagnostic::{Diagnostic, Diagnostics, Origin, closest};
 use super::document::Document;
-use super::values::{beside, file_beside};
+use super::values::{absolute, beside};
 use super::yaml::Source;
 use super::{Approvals, Audit, Bundled, Decision, Limits, Policy, Rules, bundled, warnings};
 
-/// How files are handed in.
+/// How files are handed in. A path may start with `~`.
 pub type Read<'a> = &'a dyn Fn(&Path) -> io::Result<String>;
 
 /// The files of one chain of `extends`.
@@ -87,7 +87,7 @@ impl Chain<'_> {
         }
         let name = path.display().to_string();
         let origin = named_at.unwrap_or_else(|| Origin { file: name.as_str().into(), line: 0 });
-        let absolute = std::path::absolute(&path).unwrap_or_else(|_| path.clone());
+        let absolute = absolute(&path);
         if self.files.contains(&absolute) || self.files.len() == MAX_FILES {
             let message =
                 format!("`extends` goes in a circle, or through more than {MAX_FILES} files");
@@ -110,11 +110,7 @@ impl Chain<'_> {
     fn push(&mut self, source: Source) -> Result<Option<Source>, Diagnostics> {
         let document = Document::read(&source)?;
         let parent = document.extends.as_ref().map(Path::new).map(|spec| {
-            self.open(
-                spec,
-                file_beside(Path::new(&*source.name), spec),
-                Some(source.near(&["extends"])),
-            )
+            self.open(spec, beside(Path::new(&*source.name), spec), Some(source.near(&["extends"])))
         });
         self.layers.push((source, document));
         parent.transpose()
@@ -202,7 +198,7 @@ impl Chain<'_> {
         let trust = &mut policy.rules.server_trust;
         match (&mut trust.snapshot, configured) {
             (Some(path), _) => {
-                *path = file_beside(&file, path);
+                *path = beside(&file, path);
                 trust.text =
                     Some((self.read)(path).map(Arc::from).map_err(|error| error.to_string()));
                 policy.files.push(path.clone());

@@ -240,19 +240,17 @@ pub(crate) fn web_url(text: &str) -> Result<url::Url, Invalid> {
     })
 }
 
-/// A path written in `file`, as an absolute one. A leading `~` stays.
+/// A path written in `file`, as an absolute one.
 pub(crate) fn beside(file: &Path, path: &Path) -> PathBuf {
     if path.starts_with("~") {
-        return path.to_owned();
+        path.to_owned()
+    } else {
+        absolute(&file.with_file_name(".").join(path))
     }
-    let joined = file.with_file_name(".").join(path);
-    std::path::absolute(&joined).unwrap_or(joined)
 }
 
-/// [`beside`] with `~` expanded, for a file that the gateway itself opens.
-pub(crate) fn file_beside(file: &Path, path: &Path) -> PathBuf {
-    match path.strip_prefix("~").ok().zip(std::env::home_dir()) {
-        Some((rest, home)) => home.join(rest),
-        None => beside(file, path),
-    }
+/// A leading `~` stays, for whoever knows the home folder.
+pub(crate) fn absolute(path: &Path) -> PathBuf {
+    let absolute = std::path::absolute(path).ok().filter(|_| !path.starts_with("~"));
+    absolute.unwrap_or_else(|| path.components().collect())
 }

@@ -71,6 +71,20 @@ fn a_mistake_exits_2_with_file_line_and_suggestion() {
 }
 
 #[test]
+fn a_policy_can_extend_one_in_the_home_folder() {
+    let scratch = Scratch::new();
+    scratch.write(
+        "home/base.yaml",
+        "capabilities: [{ args: { path: { under: notes } }, decision: allow }]",
+    );
+    let file = scratch.write(
+        "own.yaml",
+        "extends: ~/base.yaml\ntests: [{ tool: a, args: { path: ~/notes/a }, expect: allow }]",
+    );
+    scratch.run(&["lint", &file]).expect(0);
+}
+
+#[test]
 fn a_warning_does_not_fail() {
     let scratch = Scratch::new();
     let file = scratch

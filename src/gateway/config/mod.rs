@@ -13,12 +13,12 @@ use std::sync::Arc;
 
 pub use self::document::{Address, ServeLimits, Tls, schema};
 use self::document::{ClientEntry, Document};
+use self::files::file_beside;
 pub use self::files::{load_policy, read_text};
 use self::references::References;
 pub use self::references::{Environment, Secret};
 use self::server::Credentials;
 pub use self::server::{Endpoint, OAuth, Remote, ServerConfig, Unusable};
-use crate::policy::values::file_beside;
 use crate::policy::{Bundled, Diagnostic, Diagnostics, Origin, Read};
 
 #[derive(Clone, Debug, Default, PartialEq)]

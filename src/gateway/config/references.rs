@@ -4,9 +4,10 @@ use std::cell::RefCell;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+use super::files::file_beside;
 use crate::detect;
 use crate::policy::Read;
-use crate::policy::values::file_beside;
+use crate::policy::values::absolute;
 
 /// How variables are handed in.
 pub type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
@@ -65,7 +66,7 @@ pub(super) struct References<'a> {
 
 impl<'a> References<'a> {
     pub fn new(config: &'a Path, read: Read<'a>, environment: Environment<'a>) -> Self {
-        let files = vec![std::path::absolute(config).unwrap_or_else(|_| config.to_owned())];
+        let files = vec![absolute(config)];
         Self { config, read, environment, files: files.into() }
     }
 
