@@ -45,6 +45,17 @@ impl Process {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
     }
 
+    /// A line of Linux's `/proc/PID/status`, such as `VmRSS`.
+    pub fn memory_kib(&self, line: &str) -> usize {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
+        status.split(line).nth(1).unwrap().split_whitespace().nth(1).unwrap().parse().unwrap()
+    }
+
+    /// Linux only.
+    pub fn descriptors(&self) -> usize {
+        std::fs::read_dir(format!("/proc/{}/fd", self.pid())).unwrap().count()
+    }
+
     /// Its exit status, once it has ended and its stderr is complete.
     #[track_caller]
     pub fn wait(&mut self) -> Option<i32> {
