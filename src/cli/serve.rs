@@ -7,12 +7,13 @@ use std::time::Duration;
 
 use clap::{Args, ValueEnum};
 
+use crate::cli::decisions::ApiArgs;
 use crate::cli::proxy::{GatewayArgs, ServerArgs};
 use crate::cli::{Exit, Failure};
 use crate::gateway::config::{Address, ServeLimits, Tls};
 use crate::gateway::front::{self, ServeError, Settings};
 use crate::gateway::{CaptureTo, Gateway, log};
-use crate::transport::http::server::{Rejection, Token};
+use crate::transport::http::server::Token;
 use crate::transport::http::tls;
 
 const DEFAULT_ADDRESS: SocketAddr = SocketAddr::V4(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 8900));
@@ -39,6 +40,8 @@ pub struct ServeArgs {
     gateway: GatewayArgs,
     #[command(flatten)]
     listener: ListenerArgs,
+    #[command(flatten)]
+    api: ApiArgs,
     #[command(flatten)]
     server: ServerArgs,
 }
@@ -82,9 +85,11 @@ struct ListenerArgs {
 
 impl ServeArgs {
     pub fn run(self) -> Result<Exit, Failure> {
-        let Self { listen, workers, auth, capture, log_format, gateway, listener, server } = self;
+        let Self { listen, workers, auth, capture, log_format, gateway, listener, api, server } =
+            self;
         let _logs = log::start(log_format);
         let gateway = gateway.open(server.optional()?, capture.map(CaptureTo::Folder))?;
+        let api = api.api(&gateway)?;
         let config = &gateway.current().config;
         let files = listener
             .tls_cert
@@ -109,7 +114,9 @@ impl ServeArgs {
                 session_idle: listener.session_idle.map(seconds),
                 keep_alive: listener.keep_alive.map(seconds),
             },
-            api: Box::new(|_, _, _| Box::pin(async { Rejection::NotFound.into() })),
+            api: Box::new(move |hub, client, request| {
+                Box::pin(api.clone().handle(hub, client, request))
+            }),
         };
         front::serve(gateway, settings).map(|()| Exit::Success).map_err(|error| match error {
             ServeError::OpenToAll(_) => Failure::bad_input(error),

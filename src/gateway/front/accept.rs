@@ -15,8 +15,8 @@ use tokio::time::{sleep, timeout};
 use super::access::Access;
 use super::refusal::Refused;
 use super::route::{self, Place};
-use super::{Front, ServeError, Slot};
-use crate::runtime::Listener;
+use super::{Front, Gauge, ServeError, Slot};
+use crate::runtime::{self, Listener, Stream};
 use crate::transport::http::server::{self, HEAD_TIMEOUT};
 
 /// How long calls in progress get after SIGTERM, before they are answered with an error.
@@ -52,6 +52,7 @@ pub(super) async fn run(front: &Arc<Front>, socket: TcpListener) -> Result<(), S
     let outcome = tokio::select! {
         () = acceptor.accept(Listener::new(socket)?) => Ok(()),
         () = signalled() => Ok(()),
+        () = return_memory(front) => Ok(()),
         () = worker_lost(front) => Err(ServeError::WorkerLost),
     };
 
@@ -72,6 +73,21 @@ async fn until(done: impl AsyncFn() -> bool) {
     }
 }
 
+/// The allocator keeps what is freed, so it is asked to give that back once the load has halved.
+/// It is asked a few times, since servers take some seconds to end.
+async fn return_memory(front: &Front) {
+    let (mut peak, mut due) = (0, 0);
+    loop {
+        sleep(Duration::from_secs(1)).await;
+        let load = front.connections.count() + front.sessions.count();
+        (peak, due) = if load * 2 < peak { (load, 5) } else { (peak.max(load), due) };
+        if due > 0 {
+            runtime::release_memory();
+            due -= 1;
+        }
+    }
+}
+
 async fn worker_lost(front: &Front) {
     let mut watches = tokio::task::JoinSet::new();
     for inbox in front.inboxes.iter().cloned() {
@@ -82,7 +98,7 @@ async fn worker_lost(front: &Front) {
 
 impl Acceptor {
     async fn accept(self: &Rc<Self>, listener: Listener) {
-        let turned_away = super::Gauge::default();
+        let turned_away = Gauge::default();
         loop {
             let socket = server::accept(&listener).await;
             let current = self.front.gateway.current();
@@ -144,7 +160,7 @@ async fn when_readable(socket: std::net::TcpStream) -> Option<TcpStream> {
 
 /// Says why, for the price of one small task.
 async fn turn_away(socket: std::net::TcpStream, refused: Refused, _slot: Slot) {
-    let Ok(stream) = crate::runtime::Stream::from_tcp(socket) else { return };
+    let Ok(stream) = Stream::from_tcp(socket) else { return };
     let refuse = async |request| {
         server::discard(request);
         let mut response = refused.response(None);
