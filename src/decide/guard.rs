@@ -15,6 +15,7 @@ use crate::engine::{Catalog, Client, Engine, Scope, Server, Ticket, Unproxied, V
 use crate::frame::{OwnedFrame, Surrogates};
 use crate::mcp::{Code, Executed, Message, Method, Refusal};
 use crate::policy::Policy;
+use crate::report::Status;
 use crate::store::Store;
 
 /// Judges an agent's tool use with the gateway's engine, registry, approvals and audit trail.
@@ -170,6 +171,11 @@ impl Guard {
             ..Selection::default()
         };
         Ok(self.opened.recorder.pack(&Store::open(&self.opened.home)?, &selection, file)?.is_some())
+    }
+
+    /// The line that `ravelin status --line` prints.
+    pub fn summary(&self) -> Result<String, Error> {
+        Ok(Status::read(&self.opened.home)?.line())
     }
 
     fn reply<T: DeserializeOwned>(

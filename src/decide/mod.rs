@@ -76,6 +76,8 @@ pub enum Error {
     Answer(#[from] AnswerError),
     #[error(transparent)]
     Audit(#[from] audit::Error),
+    #[error(transparent)]
+    Report(#[from] crate::report::Error),
 }
 
 /// What [`Settings`] name, opened.

@@ -45,11 +45,9 @@ impl<'a> Budget<'a> {
         if elapsed > self.allowed { Err(Overrun) } else { Ok(()) }
     }
 
-    /// Runs work that has a whole budget of its own.
-    pub(super) fn afresh<T>(&self, work: impl FnOnce() -> T) -> Result<T, Overrun> {
-        let before = self.started.get();
-        let result = self.outside(work);
-        self.check(self.started.get() - before).map(|()| result)
+    /// Gives the message the whole budget once more for each of `entries`.
+    pub(super) fn extend(&mut self, entries: usize) {
+        self.allowed = self.allowed.saturating_mul(u32::try_from(entries + 1).unwrap_or(u32::MAX));
     }
 
     /// Runs storage, or work that is done once for many messages, without charging for it.

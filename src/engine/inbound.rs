@@ -26,6 +26,8 @@ impl Engine {
     ) -> Verdict<'f> {
         let (world, Bench { reader, memory, recorder }) = self.take_bench();
         let mut case = Case::new(world, scope, message, ticket.tool_name());
+        let list = message.result().and_then(|result| result.get(ticket.method.list_member()?));
+        case.budget.extend(list.map_or(0, Json::len));
         let inputs = message.result().and_then(|result| result.get("inputRequests"));
         check_inputs(&mut case, inputs);
         let sweep = reader.sweep(&case, Sender::Server);

@@ -164,6 +164,11 @@ fn wording(scope: &Scope<'_>, entry: &Entry<'_>, finding: &Finding) -> String {
         Some(id) => format!(
             "Ravelin held {subject} for approval: {why}. The user can run `ravelin approvals allow {id}`; the same call then goes through."
         ),
+        None if finding.code == Code::UpstreamUnavailable => {
+            format!(
+                "Ravelin could not complete {subject}: {why}. The user can run `ravelin status` for details."
+            )
+        }
         None if finding.rule == Some(Rule::ArgSchema) && !finding.undecidable => {
             format!(
                 "Ravelin did not call {subject}: {why}. Correct the arguments and call it again."

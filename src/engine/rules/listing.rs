@@ -11,6 +11,9 @@ use crate::frame::{self, Json};
 use crate::mcp::Method;
 use crate::policy::Rule;
 
+/// What assessing a byte costs, against scanning one.
+const ASSESSING_COST: usize = 16;
+
 /// The array of a result that is a list.
 pub(in crate::engine) fn entries(method: Method, result: Json<'_>) -> Option<Json<'_>> {
     let entries = match method {
@@ -44,11 +47,10 @@ pub(in crate::engine) fn filter(
     Ok(())
 }
 
-/// Like a definition, each entry has the whole budget.
 fn is_poisoned(case: &mut Case<'_>, entry: Json<'_>) -> Result<bool, Overrun> {
-    let assessed = case.budget.afresh(|| poison::assess_entry(entry))?;
+    case.budget.spend(ASSESSING_COST * entry.raw().len())?;
     let mut is_poisoned = false;
-    for poison::Finding { kind, field, excerpt, reason, .. } in assessed {
+    for poison::Finding { kind, field, excerpt, reason, .. } in poison::assess_entry(entry) {
         let rule = match kind {
             poison::Kind::ToolPoisoning => Rule::ToolPoisoning,
             poison::Kind::HiddenInstructions => Rule::HiddenInstructions,

@@ -142,7 +142,7 @@ impl Search<'_, '_> {
             (self.visit)(self.case, &Target { node, written, command, aim: Aim::Address })?;
         }
         if place.role.is_path(written) {
-            self.case.budget.spend(PATH_COST)?;
+            self.case.budget.spend(PATH_COST + written.len())?;
             let locator = self.case.locator();
             let folders =
                 self.case.scope.server.folders.iter().filter(|_| path::is_relative(written));

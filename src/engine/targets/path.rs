@@ -48,9 +48,16 @@ impl<'a> Locator<'a> {
         let mut spelling = Cow::Borrowed(value.as_bytes());
         for _ in 0..=MAX_DECODINGS {
             let whole = self.absolute(&spelling, base)?;
+            let climbs = components(whole).any(|component| component == b"..");
+            // So long a value is usually a file's content. Only its start could name anything.
+            let whole = match whole.len() {
+                ..=MAX_PATH_BYTES => whole,
+                _ if climbs => return Err(Unresolvable::TooLong),
+                _ => self.tidy(whole).chunks(MAX_PATH_BYTES).next().unwrap_or_default(),
+            };
             places.push(self.follow_links(whole)?);
             // Node tidies `link/..` away before the kernel sees it; the kernel goes up from the target.
-            if components(whole).any(|component| component == b"..") {
+            if climbs {
                 places.push(self.follow_links(self.tidy(whole))?);
             }
             match decoded(&spelling) {
@@ -75,8 +82,6 @@ impl<'a> Locator<'a> {
     fn absolute(self, value: &[u8], base: &Path) -> Result<&'a [u8], Unresolvable> {
         if value.contains(&0) {
             return Err(Unresolvable::Nul);
-        } else if value.len() > MAX_PATH_BYTES {
-            return Err(Unresolvable::TooLong);
         }
         let value = without_file_scheme(value.trim_ascii());
         let (first, rest) =
