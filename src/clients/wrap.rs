@@ -180,8 +180,8 @@ impl Guard<'_> {
     ) -> Result<bool, ClientError> {
         let (keys, _, command_key) = entry.process();
         let program = Path::new(&wrapper.program);
-        let is_lost =
-            !wrapper.program.contains('$') && !(program.is_absolute() && program.exists());
+        let is_found = program.is_absolute() && program.exists();
+        let is_lost = !is_found && !wrapper.program.contains('$');
         if is_lost {
             document.edit(&keys, command_key, Edit::Set(self.program.as_str().into()))?;
         }

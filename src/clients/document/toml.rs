@@ -1,7 +1,7 @@
 //! TOML, as Codex keeps it.
 
 use serde_json::Value;
-use toml_edit::{DocumentMut, InlineTable, Item, Key, TableLike};
+use toml_edit::{Array, DocumentMut, InlineTable, Item, Key, RawString, TableLike};
 
 use super::{Edit, Tree};
 
@@ -52,9 +52,19 @@ impl Tree for Toml {
                 for (index, item) in (range.start..).zip(items) {
                     array.insert(index, from_json(item)?);
                 }
+                respace(array);
             }
         }
         Some(())
+    }
+}
+
+/// An item keeps the space before it, though it may have become the first or ceased to be.
+fn respace(array: &mut Array) {
+    for (index, item) in array.iter_mut().enumerate() {
+        if matches!(item.decor().prefix().and_then(RawString::as_str), Some("" | " ")) {
+            item.decor_mut().set_prefix(if index == 0 { "" } else { " " });
+        }
     }
 }
 
