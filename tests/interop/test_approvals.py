@@ -7,10 +7,10 @@ import subprocess
 import sys
 from contextlib import asynccontextmanager
 
-import anyio
-import mcp
 import pytest
 from harness import FILESYSTEM, RAVELIN, eventually
+
+import mcp
 from mcp import types
 
 pytestmark = [pytest.mark.anyio, pytest.mark.parametrize("mode", ["legacy", "2026-07-28"])]
