@@ -8,8 +8,8 @@ capabilities:
   - tool: [get_commit, get_file_contents, get_job_logs, get_repository_tree, search_code]
     labels: private
   - { tool: "{get,list}_*_{alert,alerts}", labels: private }
-  - { effect: [write, unknown], labels: outward }
+  - { effect: write, labels: outward }
 
   # An alert of secret scanning holds the secret, and `secret_redaction` masks it.
-  - tool: ["{get,list,search}_*", "*_{get,list,read}"]
-    decision: allow
+  - { tool: [get_secret_scanning_alert, list_secret_scanning_alerts], decision: allow }
+  - { effect: read, decision: allow }

@@ -5,7 +5,7 @@ capabilities:
     args: { filename: { present: false } }
     decision: allow
   - tool: [browser_navigate, browser_tab_new]
-    args: { url: { regex: "(?i)^(https?://|about:blank$|[a-z0-9.-]+(:[0-9]+)?(/|$))" } }
+    args: { url: { regex: '(?i)^(https?://|about:blank$|(localhost|[a-z0-9-]+(\.[a-z0-9-]+)+)(:[0-9]+)?(/|$))' } }
     decision: allow
   - tool: browser_tabs
     args: { url: { present: false } }

@@ -41,6 +41,6 @@ capabilities:
           )* ;? \s* $
         not:
           regex: |-
-            (?xi) -- | /\* | token | secret | passw | credential | api_?key | vault
+            (?xi) -- | /\* | u& | token | secret | passw | credential | api_?key | vault
             | (^|[^a-z_]) (insert|update|delete|merge|into|auth) ([^a-z_]|$)
     decision: allow

@@ -42,6 +42,14 @@ impl Source {
                 "use globs and lists to shorten it",
             ));
         }
+        // An editor empties a file as it saves it, and a reload must not take that for the new text.
+        if source.text.trim().is_empty() {
+            return Err(Diagnostic::new(
+                source.line(0),
+                "the file is empty",
+                "for the defaults, write `{}`",
+            ));
+        }
         let events = Parser::new_from_str(&source.text);
         let reader = Reader { source: &source, events, anchors: HashMap::new(), expanded: 0 };
         let outline = Arc::new(reader.document()?);

@@ -96,10 +96,13 @@ class Scratch:
     def serve(self, *args: str) -> str:
         return self.listen("serve", [RAVELIN, "serve", "--listen", "127.0.0.1:0", *args])
 
-    def session(self, client: str, server: list[str] | str, calls: list[dict[str, Any]]) -> dict[str, Any]:
+    def session(
+        self, client: str, server: list[str] | str, calls: list[dict[str, Any]], forms: bool = True
+    ) -> dict[str, Any]:
         """What an SDK client sees when it lists the tools of a command or a URL and makes `calls`.
 
         A call has `name` and `arguments`. With `cancel` it is cancelled at its first progress.
+        With `forms`, the client offers elicitation and accepts whatever it is asked.
         """
-        plan = {"server": server, "env": self.env, "token": TOKEN, "calls": calls}
+        plan = {"server": server, "env": self.env, "token": TOKEN, "calls": calls, "forms": forms}
         return json.loads(self.run(CLIENTS[client], json.dumps(plan)))

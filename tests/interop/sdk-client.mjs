@@ -4,7 +4,7 @@ import { json } from "node:stream/consumers";
 const kind = process.argv[2];
 const plan = await json(process.stdin);
 const info = { name: "interop", version: "1" };
-const capabilities = { sampling: {}, elicitation: { form: {} } };
+const capabilities = { sampling: {}, ...(plan.forms && { elicitation: { form: {} } }) };
 const seen = { tools: [], results: [], progress: [], questions: [] };
 
 const noting = (answer) => (request) => {
@@ -20,7 +20,7 @@ async function firstVersion() {
   const [{ Client }, types] = [await from("client/index"), await from("types")];
   const client = new Client(info, { capabilities });
   client.setRequestHandler(types.CreateMessageRequestSchema, sample);
-  client.setRequestHandler(types.ElicitRequestSchema, elicit);
+  if (plan.forms) client.setRequestHandler(types.ElicitRequestSchema, elicit);
   const call = (params, options) => client.callTool(params, undefined, options);
   return { client, call, ...(await from("client/stdio")), ...(await from("client/streamableHttp")) };
 }
@@ -30,7 +30,7 @@ async function secondVersion() {
   const mode = kind === "modern" ? { pin: "2026-07-28" } : "legacy";
   const client = new sdk.Client(info, { capabilities, versionNegotiation: { mode } });
   client.setRequestHandler("sampling/createMessage", sample);
-  client.setRequestHandler("elicitation/create", elicit);
+  if (plan.forms) client.setRequestHandler("elicitation/create", elicit);
   const call = (params, options) => client.callTool(params, options);
   return { client, call, ...sdk, ...(await import("@modelcontextprotocol/client/stdio")) };
 }

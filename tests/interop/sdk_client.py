@@ -14,6 +14,7 @@ from mcp import types
 KIND = sys.argv[1]
 PLAN = json.load(sys.stdin)
 SEEN = {"tools": [], "results": [], "progress": [], "questions": []}
+ProtocolError = mcp.McpError if KIND == "sdk-1" else mcp.MCPError
 
 
 def plain(model):
@@ -40,7 +41,7 @@ async def connect():
     filled = {"name": "Ada", "username": "ada", "email": "none"}
     callbacks = {
         "sampling_callback": noting(types.CreateMessageResult(role="assistant", model="none", content=sampled)),
-        "elicitation_callback": noting(types.ElicitResult(action="accept", content=filled)),
+        "elicitation_callback": noting(types.ElicitResult(action="accept", content=filled)) if PLAN["forms"] else None,
     }
     if KIND == "sdk-1":
         async with transport as (read, write, *_), mcp.ClientSession(read, write, **callbacks) as session:
@@ -62,7 +63,7 @@ async def call(client, name, arguments, cancel=False):
 
         try:
             return plain(await client.call_tool(name, arguments, progress_callback=on_progress))
-        except mcp.McpError if KIND == "sdk-1" else mcp.MCPError as failure:
+        except ProtocolError as failure:
             return {"error": failure.error.data or failure.error.message}
     return "cancelled"
 

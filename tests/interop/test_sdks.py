@@ -46,7 +46,7 @@ def everything(_scratch):
         call("trigger-long-running-operation", duration=0.3, steps=3),
         call("trigger-sampling-request", prompt="Name a colour"),
         call("trigger-elicitation-request"),
-        {**call("trigger-long-running-operation", duration=1, steps=10), "cancel": True},
+        {**call("trigger-long-running-operation", duration=2, steps=20), "cancel": True},
         call("echo", message="after the cancellation"),
     ]
 
@@ -102,11 +102,10 @@ def test_by_default_reading_works_and_writing_needs_approval(scratch, client):
     command, calls = filesystem(scratch)
     new = scratch.path / "project/new.txt"
     calls = [calls[0], call("directory_tree", path=command[-1]), call("write_file", path=str(new), content="x")]
-    seen = scratch.session(client, [RAVELIN, "stdio", "--policy", scratch.policy(), "--", *command], calls)
+    seen = scratch.session(client, [RAVELIN, "stdio", "--policy", scratch.policy(), "--", *command], calls, forms=False)
     read, tree, write = seen["results"]
     assert "Première ligne" in text(read) and "notes.txt" in text(tree)
-    # The client fills the gateway's form with nonsense, which approves nothing.
-    assert len(seen["questions"]) == 1 and "error" in write and not new.exists()
+    assert write["error"]["code"] == "APPROVAL_REQUIRED" and not new.exists()
 
 
 @pytest.mark.parametrize("client", MODERN)

@@ -44,6 +44,16 @@ pub(super) fn servers(
     let Some(servers) = root.get("mcpServers").or(root.get("context_servers")).or(typed) else {
         return Ok(None);
     };
+    // Ignoring one of these would leave the gateway less guarded than the file says.
+    if let Some(key) = ["policy", "clients", "tls"].into_iter().find(|key| root.get(key).is_some())
+    {
+        let suggestion = "list the servers under `servers`, without `type`";
+        return Err(Diagnostic::new(
+            at(0),
+            format!("`{key}` has no effect in a client's file"),
+            suggestion,
+        ));
+    }
     if !servers.is_object() {
         return Err(Diagnostic::new(
             at(0),
@@ -81,6 +91,7 @@ fn server(name: &str, entry: &Value) -> ServerEntry {
         Some(key) => {
             Some(format!("`{key}` is not supported. Use ${{VAR}} or ${{file:PATH}} in its place"))
         }
+        None if entry.get("sandbox").is_some() => Some("`sandbox` works only in a config".into()),
         None if entry.get("args").is_some_and(|args| !args.is_array()) => {
             Some("`args` is not a list".into())
         }

@@ -78,15 +78,15 @@ impl<'a> References<'a> {
         substitute(text, |reference| self.look_up(reference))
     }
 
-    /// Leaves references to secrets as they are written, so that the text can be shown and stored.
+    /// Text that can be shown and stored. A reference may stand for a secret, so it gives only its
+    /// name, unless its value is plainly a place.
     pub fn fill_public(&self, text: &str) -> Result<String, Missing> {
         substitute(text, |reference| {
             let name = reference.trim_start_matches("env:").split(':').next().unwrap_or_default();
-            if name == "file" || detect::is_credential_name(name) {
-                Ok(name.to_owned())
-            } else {
-                self.look_up(reference)
-            }
+            let value = self.look_up(reference)?;
+            let is_place = value.starts_with(['/', '~', '.', '@']) || value.contains("://");
+            let is_secret = name == "file" || detect::is_credential_name(name) || !is_place;
+            Ok(if is_secret { name.to_owned() } else { value })
         })
     }
 

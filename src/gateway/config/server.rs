@@ -178,9 +178,10 @@ fn remote(
     references: &References<'_>,
 ) -> Resolved {
     let url = filled_url(written, references)?;
-    // When the whole URL is a secret, its origin still says which server this is.
-    let public = web_url(&references.fill_public(written)?)
-        .or_else(|_| web_url(&url.origin().ascii_serialization()));
+    // The origin says which server this is, even when the whole URL is a secret.
+    let public = references.fill_public(written)?;
+    let path = public.split_once("://").and_then(|(_, rest)| rest.get(rest.find(['/', '?'])?..));
+    let public = web_url(&(url.origin().ascii_serialization() + path.unwrap_or_default()));
     let server =
         public.map_or_else(|_| Server::named(name), |public| Server::url(Some(name), &public));
     let headers = entry

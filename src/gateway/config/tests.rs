@@ -9,8 +9,13 @@ fn load_with(text: &str, token: &str) -> Result<Config, Diagnostics> {
         "/etc/gate/ann" => Ok("\u{feff}anns-word\r\n".to_owned()),
         _ => Err(io::ErrorKind::NotFound.into()),
     };
-    let variables =
-        [("API_TOKEN", token), ("FOLDER", "/srv"), ("EMPTY", ""), ("NESTED", "${FOLDER}")];
+    let variables = [
+        ("API_TOKEN", token),
+        ("FOLDER", "/srv"),
+        ("EMPTY", ""),
+        ("WORD", "plain"),
+        ("NESTED", "${FOLDER}"),
+    ];
     let environment =
         |name: &str| variables.iter().find(|it| it.0 == name).map(|it| it.1.to_owned());
     Config::load("/etc/gate/config.yaml".as_ref(), &read, &environment)
@@ -138,6 +143,24 @@ fn secrets_stay_out_of_debug_output_and_errors() {
         let error = load_with(text, "").unwrap_err().to_string();
         assert!(!error.contains("hunter"), "{error}");
     }
+}
+
+#[test]
+fn a_variable_that_could_be_a_secret_stays_out_of_a_servers_identity() {
+    let config = load(
+        r#"servers:
+  a: { command: x, args: ["${FOLDER}", "${WORD}"] }
+  b: { url: "https://${WORD}.example:${NO:-81}/${WORD}" }"#,
+    );
+    assert!(config.servers["a"].server.endpoint.ends_with("/srv WORD"));
+    assert_eq!(&*config.servers["b"].server.endpoint, "https://plain.example:81/WORD");
+}
+
+#[test]
+fn a_guard_in_a_clients_file_is_never_ignored() {
+    assert!(load_with(r#"{ "mcpServers": {}, "policy": "strict" }"#, "").is_err());
+    let config = load(r#"{ "mcpServers": { "a": { "command": "x", "sandbox": {} } } }"#);
+    assert!(config.servers["a"].endpoint.is_err());
 }
 
 #[test]

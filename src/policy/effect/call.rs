@@ -75,9 +75,10 @@ fn is_sql(text: &str) -> bool {
         }
 }
 
-/// An HTTP method other than GET, or the name of an operation that writes.
+/// An HTTP method other than GET, or the name of an operation that writes. A download does so only
+/// when another argument says where to.
 fn changes_something(method: &str) -> bool {
-    words(method).next().is_some_and(|verb| {
+    words(method).next().filter(|verb| verb.as_str() != "download").is_some_and(|verb| {
         [HTTP_METHODS, WRITES, ALWAYS_WRITES, RUNS]
             .iter()
             .any(|table| table.contains(&verb.as_str()))

@@ -57,8 +57,9 @@ fn the_digest_follows_the_text_but_not_how_it_was_saved() {
 }
 
 #[test]
-fn an_empty_file_asks_for_everything() {
-    for text in ["", "# nothing yet\n", "---\n", "capabilities:\nrules:\n"] {
+fn a_file_that_says_nothing_asks_for_everything_but_an_empty_one_is_an_error() {
+    assert!(Policy::parse("\n").is_err());
+    for text in ["{}", "# nothing yet\n", "---\n", "capabilities:\nrules:\n"] {
         assert_eq!(decide(&policy(text), "", "read_file", &json!({})), Ask);
     }
 }

@@ -15,7 +15,7 @@ fn a_read_only_session_on_a_well_known_server_asks_nothing() {
         (
             "https://api.githubcopilot.com/mcp/",
             "list_secret_scanning_alerts actions_get get_me",
-            "push_files",
+            "mark_all_notifications_read",
         ),
         (
             "@playwright/mcp",
@@ -70,7 +70,7 @@ fn the_browser_asks_before_saving_or_leaving_the_web() {
     let browser = |tool, args| default("@playwright/mcp", tool, args);
     assert_eq!(browser("browser_navigate", json!({ "url": "localhost:3000/a" })), Allow);
     assert_eq!(browser("browser_navigate", json!({ "url": "file:///etc/hosts" })), Ask);
-    assert_eq!(browser("browser_navigate", json!({ "url": "javascript:alert(1)" })), Ask);
+    assert_eq!(browser("browser_navigate", json!({ "url": "javascript:1/alert(1)" })), Ask);
     assert_eq!(browser("browser_take_screenshot", json!({ "filename": "a.png" })), Ask);
     assert_eq!(
         ["browser_evaluate", "browser_run_code"].map(|tool| browser(tool, json!({}))),
