@@ -67,25 +67,22 @@ impl Child {
         launch: &Launch,
         on_stderr: impl FnMut(&str) + 'static,
     ) -> Result<(Self, Pipes), SpawnError> {
-        Self::spawn_logging(launch, Log::new(on_stderr))
+        let log = Log::new(on_stderr);
+        let Some(package) = Package::of(launch) else { return Self::spawn_as_it_is(launch, log) };
+        let ((pipes, ends), its_log) = (Pipes::new(launch)?, log.clone());
+        let installing = spawn_local(async move {
+            let installed = package.install(its_log.clone()).await;
+            let started =
+                installed.and_then(|launch| Process::start(&launch, ends, its_log.clone()));
+            started.inspect_err(|error| its_log.note(&error.to_string())).ok()
+        });
+        Ok((Self { installing: Some(installing), process: None, log }, pipes))
     }
 
-    pub(super) fn spawn_logging(launch: &Launch, log: Log) -> Result<(Self, Pipes), SpawnError> {
-        let (pipes, ends) =
-            Pipes::new().map_err(|cause| SpawnError::System { command: launch.name(), cause })?;
-        let mut child = Self { installing: None, process: None, log: log.clone() };
-        match Package::of(launch) {
-            None => child.process = Some(Process::start(launch, ends, log)?),
-            Some(package) => {
-                child.installing = Some(spawn_local(async move {
-                    let installed = package.install(log.clone()).await;
-                    let started =
-                        installed.and_then(|launch| Process::start(&launch, ends, log.clone()));
-                    started.inspect_err(|error| log.note(&error.to_string())).ok()
-                }));
-            }
-        }
-        Ok((child, pipes))
+    pub(super) fn spawn_as_it_is(launch: &Launch, log: Log) -> Result<(Self, Pipes), SpawnError> {
+        let (pipes, ends) = Pipes::new(launch)?;
+        let process = Some(Process::start(launch, ends, log.clone())?);
+        Ok((Self { installing: None, process, log }, pipes))
     }
 
     /// While the server's own process runs.
@@ -139,13 +136,16 @@ impl Drop for Child {
 
 impl Pipes {
     /// With the server's ends of them.
-    fn new() -> io::Result<(Self, (PipeReader, PipeWriter))> {
-        let ((its_stdin, stdin), (stdout, its_stdout)) = (io::pipe()?, io::pipe()?);
-        let pipes = Self {
-            stdin: stream(stdin, Interest::WRITABLE)?,
-            stdout: stream(stdout, Interest::READABLE)?,
-        };
-        Ok((pipes, (its_stdin, its_stdout)))
+    fn new(launch: &Launch) -> Result<(Self, (PipeReader, PipeWriter)), SpawnError> {
+        let made = io::pipe().and_then(|(its_stdin, stdin)| {
+            let (stdout, its_stdout) = io::pipe()?;
+            let pipes = Self {
+                stdin: stream(stdin, Interest::WRITABLE)?,
+                stdout: stream(stdout, Interest::READABLE)?,
+            };
+            Ok((pipes, (its_stdin, its_stdout)))
+        });
+        made.map_err(|cause| SpawnError::System { command: launch.name(), cause })
     }
 }
 

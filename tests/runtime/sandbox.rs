@@ -10,6 +10,7 @@ use tempfile::TempDir;
 
 use crate::children::output_of;
 use crate::shell;
+use crate::support::{Client, Scratch};
 
 /// Folders `docs`, `work`, `private` and `state`, each with a file `note`.
 fn site() -> TempDir {
@@ -195,4 +196,40 @@ fn a_package_that_cannot_be_installed_ends_the_server_with_the_reason() {
     let (status, _, stderr) = run(&launch);
     assert_eq!(status, 127);
     assert!(stderr.contains("`uvx`: it is not on the PATH (/nowhere)"), "{stderr}");
+}
+
+#[test]
+fn a_launcher_installs_without_the_servers_secrets_and_the_server_runs_without_the_launchers() {
+    if !can_enforce(Network::default()) {
+        return;
+    }
+    let scratch = Scratch::new();
+    let (note, npmrc) =
+        (scratch.write("docs/note", "the note"), scratch.write("home/.npmrc", "the login"));
+    let launcher = format!(
+        r#"echo "launcher: $(cat {npmrc}) / $(cat {note}) / $SECRET." >&2
+mkdir -p "$UV_CACHE_DIR/bin" && cd "$UV_CACHE_DIR/bin" && pwd
+echo '#!/bin/sh
+echo "server: $(cat {npmrc}) / $(cat "$1") / $SECRET." >&2; touch "$0.changed" || exit 9' > notes
+chmod +x notes"#
+    );
+    write_script(scratch.path("tools/uvx").into(), &launcher);
+    let mut command = scratch.ravelin(&[
+        "stdio",
+        "--sandbox-read",
+        &note,
+        "--",
+        &scratch.path("tools/uvx"),
+        "notes@2",
+        &note,
+    ]);
+    let mut gateway = Client::spawn(command.env("SECRET", "the key"));
+    gateway.send_raw(crate::wrapper::OPENING);
+    assert_eq!(gateway.process().wait(), Some(9));
+    let shown = gateway.process().stderr();
+    assert!(
+        shown.contains("launcher: the login /  / .")
+            && shown.contains("server:  / the note / the key."),
+        "{shown}"
+    );
 }

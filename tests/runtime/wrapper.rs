@@ -12,7 +12,7 @@ use rustix::process::Signal;
 use crate::children::{TREE, TREE_SIZE, assert_all_end, wait_for_watcher};
 use crate::support::{Client, Era, Mock, Scratch, eventually, json, on_both_backends, text};
 
-const OPENING: &str = r#"{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-11-25","capabilities":{},"clientInfo":{"name":"test","version":"1"}}}
+pub const OPENING: &str = r#"{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-11-25","capabilities":{},"clientInfo":{"name":"test","version":"1"}}}
 "#;
 
 fn wrapper(scratch: &Scratch) -> Command {

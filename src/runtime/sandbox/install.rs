@@ -93,7 +93,7 @@ impl Package {
         }
         let executable = self.launch.executable()?;
         let folder = self.folder().map_err(|cause| self.failure(cause))?;
-        let launcher = Child::spawn_logging(&self.fetching(executable, &folder), log)?;
+        let launcher = Child::spawn_as_it_is(&self.fetching(executable, &folder), log)?;
         let printed = output_of(launcher).await.map_err(|cause| self.failure(cause))?;
         let missing = || {
             self.failure(SandboxError::Install(format!(
@@ -150,10 +150,11 @@ impl Package {
             .filter(|cache| cache.is_absolute());
         let cache = cache.unwrap_or_else(|| with_home(Path::new("~/.cache")));
         let folder = cache.join("ravelin/packages").join(const_hex::encode(digest.split_at(16).0));
+        // With `node_modules` there, npm does not take a folder further up for the project.
         let made = DirBuilder::new()
             .recursive(true)
             .mode(0o700)
-            .create(&folder)
+            .create(folder.join("node_modules"))
             .and_then(|()| folder.canonicalize());
         made.map_err(|cause| SandboxError::Root { root: folder, cause })
     }

@@ -34,7 +34,8 @@ const PERSONAL: &[&str] =
 const VERSIONED_IN_ETC: &[&str] = &["python3", "java-"];
 
 /// What lies beside a `bin` folder and belongs to the same programs.
-const BESIDE_BIN: &[&str] = &["lib", "lib64", "libexec", "include", "pyvenv.cfg"];
+const BESIDE_BIN: &[&str] =
+    &["lib", "lib64", "libexec", "include", "pyvenv.cfg", "ssl/openssl.cnf", "ssl/cacert.pem"];
 
 const SCRIPT_EXTENSIONS: &[&str] = &["js", "mjs", "cjs", "ts", "py", "rb", "php", "sh", "jar"];
 
