@@ -93,7 +93,8 @@ class Bench:
     def __init__(self, options: argparse.Namespace, scratch: Path) -> None:
         self.options, self.scratch = options, scratch
         self.ravelin = str(options.ravelin.resolve())
-        self.load_cpu, *_, self.gateway_cpu = sorted(os.sched_getaffinity(0))
+        self.cpus = sorted(os.sched_getaffinity(0))
+        self.load_cpu, *_, self.gateway_cpu = self.cpus
         self.env = os.environ | {"RAVELIN_HOME": str(scratch / "home"), "RAVELIN_TOKEN": TOKEN, "RAVELIN_IO": "auto"}
         os.sched_setaffinity(0, {self.load_cpu})
 
@@ -131,7 +132,10 @@ class Bench:
             # The features left out are exporters and login schemes that its default config does not use.
             install = ["cargo", "install", "mcp-proxy", "--version", "0.6.0", "--locked", "--no-default-features"]
             profile = {"CARGO_PROFILE_RELEASE_LTO": "fat", "CARGO_PROFILE_RELEASE_CODEGEN_UNITS": "1"}
-            subprocess.run([*install, "--root", self.options.references], env=os.environ | profile, check=True)
+            unpinned = ["taskset", "-c", ",".join(map(str, self.cpus))]
+            subprocess.run(
+                [*unpinned, *install, "--root", self.options.references], env=os.environ | profile, check=True
+            )
         return self.peer("mcp-proxy", MCP_PROXY, program)
 
     def haproxy(self) -> tuple[str, str]:

@@ -29,6 +29,8 @@ pub(super) struct Pace {
     pub interval: Option<Duration>,
     pub from: Instant,
     pub until: Instant,
+    /// Made even after `until`.
+    pub least_calls: usize,
     pub most_calls: usize,
 }
 
@@ -70,7 +72,7 @@ impl Caller {
         }
     }
 
-    /// Makes at least one call, and gives `record` each one's latency.
+    /// Gives `record` each call's latency.
     pub async fn run(&mut self, pace: Pace, mut record: impl FnMut(Duration)) -> Result<(), Error> {
         let (mut open, mut sent, mut schedule) =
             (VecDeque::new(), 0, pace.interval.map(Schedule::new));
@@ -78,7 +80,8 @@ impl Caller {
         loop {
             while open.len() < pace.in_flight
                 && sent < pace.most_calls
-                && (sent == 0 || if schedule.is_some() { due } else { now } < pace.until)
+                && (sent < pace.least_calls
+                    || if schedule.is_some() { due } else { now } < pace.until)
             {
                 if let Some(interval) = pace.interval {
                     if due > now {

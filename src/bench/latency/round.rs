@@ -19,6 +19,8 @@ use crate::runtime::{Backend, block_on};
 
 /// The share of a round that runs first, unmeasured.
 const WARM_UP_SHARE: u32 = 5;
+/// However slow they are: the warm-up must meet each kind of payload, whose first use is costly.
+const LEAST_CALLS: usize = 3;
 /// Each connection has ids, and so payloads, of its own.
 const IDS_FOR_EACH: u64 = 100_000_000;
 
@@ -129,6 +131,7 @@ impl Load<'_> {
             interval: None,
             from: Instant::now(),
             until: Instant::now(),
+            least_calls: 1,
             most_calls: 1,
         };
         caller.run(once, drop).await?;
@@ -193,6 +196,7 @@ impl Load<'_> {
                 interval: gap.map(|gap| gap * count),
                 from: start + gap.unwrap_or_default() * number,
                 until: start + length,
+                least_calls: LEAST_CALLS,
                 most_calls: self.plan.calls.map_or(usize::MAX, usize::from),
             };
             let latencies = Rc::clone(&latencies);
