@@ -207,10 +207,10 @@ fn a_launcher_installs_without_the_servers_secrets_and_the_server_runs_without_t
     let (note, npmrc) =
         (scratch.write("docs/note", "the note"), scratch.write("home/.npmrc", "the login"));
     let launcher = format!(
-        r#"echo "launcher: $(cat {npmrc}) / $(cat {note}) / $SECRET." >&2
+        r#"echo "launcher: $(cat {npmrc}) / $(cat {note}) / ${{#SECRET}}." >&2
 mkdir -p "$UV_CACHE_DIR/bin" && cd "$UV_CACHE_DIR/bin" && pwd
 echo '#!/bin/sh
-echo "server: $(cat {npmrc}) / $(cat "$1") / $SECRET." >&2; touch "$0.changed" || exit 9' > notes
+echo "server: $(cat {npmrc}) / $(cat "$1") / ${{#SECRET}}." >&2; touch "$0.changed" || exit 9' > notes
 chmod +x notes"#
     );
     write_script(scratch.path("tools/uvx").into(), &launcher);
@@ -228,8 +228,7 @@ chmod +x notes"#
     assert_eq!(gateway.process().wait(), Some(9));
     let shown = gateway.process().stderr();
     assert!(
-        shown.contains("launcher: the login /  / .")
-            && shown.contains("server:  / the note / the key."),
+        shown.contains("launcher: the login /  / 0.") && shown.contains("server:  / the note / 7."),
         "{shown}"
     );
 }
