@@ -441,7 +441,9 @@ def evaluate_api(bench: Bench) -> Lines:
             before = spent()
             for number in range(count):
                 connection.request(method, path, body(number), headers)
-                if not passes(answer := connection.getresponse().read()):
+                response = connection.getresponse()
+                answer = response.read()
+                if response.status != 200 or not passes(answer):
                     sys.exit(f"{path} answered {answer!r}")
             return (spent() - before) / count
 
