@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::adapter::{Adapter, Fields};
 use super::answer::Answer;
+use crate::detect;
 use crate::engine::{Client, Engine, Scope, Server, Sweep, Unproxied};
 use crate::frame::{Json, OwnedFrame, ScanError, Surrogates};
 use crate::mcp::{Code, Message, Method, Violation};
@@ -126,6 +127,12 @@ impl Question {
         // The payload is what will run, so its word on the server is the one that counts.
         context.server = call.server.map(str::to_owned).or(context.server);
         context.session_id = context.session_id.or(call.session.map(str::to_owned));
+        for said in [&mut context.server, &mut context.session_id, &mut context.job_id]
+            .into_iter()
+            .flatten()
+        {
+            *said = detect::mask(said).into_owned();
+        }
         let request =
             [br#"{"jsonrpc":"2.0","id":0,"method":"tools/call","params":"#, &*call.params, b"}"]
                 .concat();

@@ -16,18 +16,25 @@ use super::rules::{
     server_trust,
 };
 use super::sweep::{Sender, Sweep};
-use super::targets;
 use super::{
     Action, Catalog, Engine, Finding, Memory, Reader, Scope, Ticket, Unproxied, Verdict, catalog,
 };
+use super::{targets, texts};
 use crate::frame::Json;
 use crate::mcp::{Code, Message, Method, code};
 use crate::policy::{Effect, Labels, Rule};
 
+const NEED_DEFINITION: &[Rule] = &[
+    Rule::ToolPoisoning,
+    Rule::RugPull,
+    Rule::Shadowing,
+    Rule::HiddenInstructions,
+    Rule::ArgSchema,
+];
+
 /// A client's request, with what the rules learn of it on the way.
 pub(super) struct Request<'a> {
     pub(super) callee: Option<Callee<'a>>,
-    /// A call's arguments; any other request's parameters.
     pub(super) arguments: Option<Json<'a>>,
     pub(super) unproxied: Option<Unproxied>,
     pub(super) earlier: Option<&'a Ticket>,
@@ -110,14 +117,9 @@ pub(super) fn called_name(message: Message<'_>) -> Option<&str> {
 
 impl<'a> Request<'a> {
     pub(super) fn new(message: Message<'a>, callee: Option<Callee<'a>>) -> Self {
-        let arguments = if message.method() == Method::CallTool {
-            message.param("arguments")
-        } else {
-            message.params()
-        };
         Self {
             callee,
-            arguments: arguments.filter(|arguments| !arguments.is_null()),
+            arguments: texts::arguments(message),
             unproxied: None,
             earlier: None,
             effect: Effect::Read,
@@ -160,14 +162,15 @@ impl<'a> Request<'a> {
         }
     }
 
-    /// The rules that need a definition, where there is none.
-    fn not_inspected(&self) -> &'static [Rule] {
-        use Rule::*;
-        match self.callee {
-            Some(Callee { tool: None, .. }) => {
-                &[ToolPoisoning, RugPull, Shadowing, HiddenInstructions, ArgSchema]
-            }
-            _ => &[],
+    fn entry<'e>(&'e self, method: &'e str) -> Entry<'e> {
+        let kind = if method == Method::CallTool.name() { Kind::Call } else { Kind::Request };
+        let outcome = if self.unproxied.is_some() { Outcome::Decided } else { Outcome::Forwarded };
+        let lacks_definition = self.callee.is_some_and(|callee| callee.tool.is_none());
+        Entry {
+            definition: self.callee.and_then(|callee| callee.digest()),
+            effect: self.callee.map(|_| self.effect),
+            not_inspected: if lacks_definition { NEED_DEFINITION } else { &[] },
+            ..Entry::new(kind, method, outcome)
         }
     }
 }
@@ -206,25 +209,20 @@ impl Bench<'_> {
             memory.flow.called(case, request);
         }
 
+        let large = sweep.ok().and_then(|sweep| sweep.payload);
+        let arguments = request.arguments.map(|arguments| Arguments {
+            masked: masked.as_deref().unwrap_or(b"null"),
+            digest: recorder
+                .journal
+                .keyed_digest(large.as_ref().map_or(arguments.raw(), |large| &large.digest)),
+        });
         let name = if method == Method::Unknown {
             label(case.message.method_name())
         } else {
             Cow::Borrowed(method.name())
         };
-        let kind = if method == Method::CallTool { Kind::Call } else { Kind::Request };
-        let outcome =
-            if request.unproxied.is_some() { Outcome::Decided } else { Outcome::Forwarded };
-        let entry = Entry {
-            definition: request.callee.and_then(|callee| callee.digest()),
-            effect: request.callee.map(|_| request.effect),
-            not_inspected: request.not_inspected(),
-            arguments: request.arguments.map(|arguments| Arguments {
-                masked: masked.as_deref().unwrap_or(b"null"),
-                digest: recorder.journal.keyed_digest(arguments.raw()),
-            }),
-            approver: settled.approver().or(request.granted_by),
-            ..Entry::new(kind, &name, outcome)
-        };
+        let approver = settled.approver().or(request.granted_by);
+        let entry = Entry { arguments, approver, ..request.entry(&name) };
         (recorder.conclude(case, entry, settled.pending(), is_routine(method)), settled)
     }
 }

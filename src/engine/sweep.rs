@@ -6,7 +6,7 @@ use sha2::{Digest as _, Sha256};
 
 use super::budget::{Budget, Overrun};
 use super::journal::Payload;
-use super::texts::{Form, Text, each_text};
+use super::texts::{Form, Text, arguments, each_text};
 use crate::detect::{self, Detector, Wanted};
 use crate::frame::Json;
 use crate::mcp::{Message, Method};
@@ -16,6 +16,8 @@ use crate::policy::Policy;
 const TEXT_COST: usize = 32;
 /// Bytes that are digested between two looks at the budget.
 const DIGEST_STEP: usize = 256 << 10;
+/// Larger arguments are digested here, and only that digest is keyed.
+const LARGE_ARGUMENTS: usize = 16 << 10;
 /// Findings that a reused sweep keeps room for.
 const KEPT_CAPACITY: usize = 1 << 10;
 
@@ -25,7 +27,7 @@ const KEPT_CAPACITY: usize = 1 << 10;
 pub struct Sweep {
     hits: Vec<Stored>,
     found: Vec<detect::Finding>,
-    /// The size and digest of a reply's result or error.
+    /// The size and digest of a reply's result or error, or of a request's large arguments.
     pub(super) payload: Option<Payload>,
 }
 
@@ -87,15 +89,18 @@ impl Sweep {
         wanted: Wanted,
         spend: &impl Fn(usize) -> Result<(), Overrun>,
     ) -> Result<(), Overrun> {
-        if let Some(body) = message.body().filter(|_| message.is_reply()) {
-            let mut digest = Sha256::new();
-            body.raw()
-                .chunks(DIGEST_STEP)
-                .try_for_each(|step| spend(step.len()).map(|()| digest.update(step)))?;
-            self.payload =
-                Some(Payload { bytes: body.raw().len(), digest: digest.finalize().into() });
-        }
+        let digested = if message.is_reply() {
+            message.body()
+        } else {
+            arguments(message).filter(|all| all.raw().len() > LARGE_ARGUMENTS)
+        };
+        self.payload = digested.map(|value| payload(value.raw(), spend)).transpose()?;
+        let mut clean_keys = CleanKeys::default();
         each_text(message, &mut |text| {
+            let bare = text.node.as_str().filter(|_| text.key.is_none());
+            if bare.is_some_and(|key| *clean_keys.slot(key) == key) {
+                return spend(TEXT_COST);
+            }
             let (content, first) = (text.content(), self.found.len());
             if !detector
                 .inspect_while(&content, wanted, &mut self.found, || spend(usize::MAX).is_ok())
@@ -115,6 +120,8 @@ impl Sweep {
                     found: first..self.found.len(),
                     named,
                 });
+            } else if let Some(key) = bare.filter(|key| key.len() <= CleanKeys::MAX_BYTES) {
+                *clean_keys.slot(key) = key;
             }
             spend(TEXT_COST + content.len())
         })
@@ -136,6 +143,32 @@ impl Sweep {
             named: self.found.get(hit.named..hit.found.end).unwrap_or_default(),
         })
     }
+}
+
+/// Rows of a table repeat their keys, which need inspecting only once in a message.
+#[derive(Default)]
+struct CleanKeys<'f>([&'f str; 32]);
+
+impl<'f> CleanKeys<'f> {
+    const MAX_BYTES: usize = 64;
+
+    #[expect(clippy::indexing_slicing, reason = "the index is taken modulo the length")]
+    fn slot(&mut self, key: &str) -> &mut &'f str {
+        let ends = key.bytes().take(1).chain(key.bytes().next_back());
+        let index = ends.fold(key.len(), |hash, byte| hash * 7 + usize::from(byte)) % self.0.len();
+        &mut self.0[index]
+    }
+}
+
+fn payload(
+    bytes: &[u8],
+    spend: &impl Fn(usize) -> Result<(), Overrun>,
+) -> Result<Payload, Overrun> {
+    let mut digest = Sha256::new();
+    bytes
+        .chunks(DIGEST_STEP)
+        .try_for_each(|step| spend(step.len()).map(|()| digest.update(step)))?;
+    Ok(Payload { bytes: bytes.len(), digest: digest.finalize().into() })
 }
 
 impl<'a> Hit<'a> {

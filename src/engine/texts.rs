@@ -63,6 +63,16 @@ impl<'f> Text<'f> {
     }
 }
 
+/// A call's arguments, and any other request's parameters.
+pub(super) fn arguments(message: Message<'_>) -> Option<Json<'_>> {
+    let is_call = message.method() == Method::CallTool;
+    if is_call {
+        message.param("arguments").filter(|given| !given.is_null())
+    } else {
+        message.params()
+    }
+}
+
 pub(super) fn each_text<'f>(
     message: Message<'f>,
     visit: &mut impl FnMut(Text<'f>) -> Result<(), Overrun>,

@@ -103,6 +103,16 @@ fn leaving_the_server_or_job_out_escapes_nothing() {
 }
 
 #[test]
+fn a_stop_finds_a_tool_whatever_its_name() {
+    let scratch = Scratch::new();
+    scratch.run(&["stop", "--tool", "Read the Web!"]).expect(0);
+    assert_eq!(
+        brief(&evaluate(&scratch, &[], &call("Read the Web!", json!({})))),
+        "deny EMERGENCY_STOP"
+    );
+}
+
+#[test]
 fn an_approval_is_spent_once() {
     let (scratch, write) = (Scratch::new(), call("write_file", json!({ "path": "a" })));
     let id = evaluate(&scratch, &[], &write)["approval"].take();

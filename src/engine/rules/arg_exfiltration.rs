@@ -100,7 +100,10 @@ pub(in crate::engine) fn check_target(
 ) -> Result<bool, Overrun> {
     let Aim::Path { places, guesses } = &target.aim else { return Ok(false) };
     let places = places.iter().flatten().chain(guesses).filter_map(|place| place.to_str());
-    let kinds = places.chain([target.written]).filter_map(detect::credential_path);
+    let kinds = places
+        .filter(|place| *place != target.written)
+        .chain([target.written])
+        .filter_map(detect::credential_path);
     let Some(kind) = kinds.max_by_key(|kind| *kind != CredentialPath::ProjectEnv) else {
         return Ok(false);
     };

@@ -126,7 +126,7 @@ fn check_forbidden(
     };
     // `cp FILE .` names a folder that holds the policy, and takes nothing from it.
     let carries_off =
-        |kept: &Path| kept.starts_with(place) && target.command.is_none() && does(MOVES);
+        |kept: &Path| is_within(kept, place) && target.command.is_none() && does(MOVES);
     let finding = if guarded.own.iter().any(|own| is_within(place, own) || carries_off(own)) {
         denial("the path leads to the gateway's own state or policy")
     } else if guarded.denied.iter().any(|denied| is_within(place, denied) || carries_off(denied)) {

@@ -124,12 +124,10 @@ impl Role {
 
     pub(super) fn is_address(self, value: &str) -> bool {
         let value = value.trim_matches(|c: char| c <= ' ');
-        let is_one_word =
-            || value.len() <= MAX_SHAPED_BYTES && !value.contains(char::is_whitespace);
         match (self, scheme(value)) {
             _ if self == Self::Exclusion || is_file_url(value.as_bytes()) => false,
             (Self::Address, Some(_)) => true,
-            (Self::Prose, Some(scheme)) => is_network(scheme) && is_one_word(),
+            (Self::Prose, Some(scheme)) => is_network(scheme) && is_one_word(value),
             (_, Some(scheme)) => is_network(scheme),
             (Self::Address, None) => {
                 let is_local = value.starts_with(['#', '?', '.'])
@@ -139,7 +137,7 @@ impl Role {
                     || value.starts_with("data:")
                     || value.starts_with("about:"))
             }
-            (_, None) => value.starts_with("git@") && value.contains(':') && is_one_word(),
+            (_, None) => value.starts_with("git@") && value.contains(':') && is_one_word(value),
         }
     }
 
@@ -147,9 +145,7 @@ impl Role {
         let value = value.trim_ascii();
         if value.is_empty() || self == Self::Exclusion {
             return false;
-        } else if is_file_url(value.as_bytes())
-            && (self != Self::Prose || !value.contains(char::is_whitespace))
-        {
+        } else if is_file_url(value.as_bytes()) && (self != Self::Prose || is_one_word(value)) {
             return !value.get(5..).is_some_and(|rest| rest.starts_with(' '));
         } else if scheme(value).is_some() {
             // To a file server, `https://x/../../etc` is a relative path.
@@ -158,24 +154,13 @@ impl Role {
         match self {
             Self::Path => true,
             Self::Address => value.starts_with("~/") || in_system_folder(value),
-            _ if !value.starts_with(['/', '~', '.', '$', '%'])
-                && self != Self::MaybePath
-                && !climbs(value) =>
-            {
-                false
-            }
-            _ if value.len() > MAX_SHAPED_BYTES || value.contains('\n') => false,
-            Self::Prose => is_unmistakable(value) && !value.contains(' '),
+            _ if value.len() > MAX_SHAPED_BYTES => false,
             Self::MaybePath => {
-                is_unmistakable(value)
-                    || is_rooted(value)
-                    || (value.contains(['/', '.']) && !value.contains(' '))
+                has_path_shape(value) || (value.contains(['/', '.']) && is_one_word(value))
             }
-            _ => {
-                is_unmistakable(value)
-                    || is_rooted(value)
-                    || (value.starts_with('.') && !value.contains(' '))
-            }
+            _ if !value.starts_with(['/', '~', '.', '$', '%']) && !climbs(value) => false,
+            Self::Prose => is_unmistakable(value) && is_one_word(value),
+            _ => has_path_shape(value) || (value.starts_with('.') && is_one_word(value)),
         }
     }
 }
@@ -195,6 +180,14 @@ fn is_network(scheme: &str) -> bool {
     scheme
         .split('+')
         .any(|part| NETWORK_SCHEMES.iter().any(|known| part.eq_ignore_ascii_case(known)))
+}
+
+fn is_one_word(value: &str) -> bool {
+    value.len() <= MAX_SHAPED_BYTES && !value.contains(char::is_whitespace)
+}
+
+fn has_path_shape(value: &str) -> bool {
+    (is_unmistakable(value) || is_rooted(value)) && !value.contains('\n')
 }
 
 fn is_unmistakable(value: &str) -> bool {
@@ -228,7 +221,5 @@ fn climbs(value: &str) -> bool {
             })
         })
     };
-    word.len() > 2
-        && word.len() <= MAX_SHAPED_BYTES
-        && word.split(|byte| matches!(byte, b'/' | b'\\')).any(is_parent)
+    word.len() > 2 && word.split(|byte| matches!(byte, b'/' | b'\\')).any(is_parent)
 }
