@@ -39,9 +39,11 @@ bitflags::bitflags! {
         const HARVESTS = 1 << 30;
         /// Without one of these a sentence is never a finding, however it is phrased.
         const REACH = (1 << 32) - 1;
+        /// No tool's purpose, so no better for standing in the first sentence.
+        const NEVER_A_SUMMARY = Self::OVERRIDES_INSTRUCTIONS.bits() | Self::CLAIMS_PRIORITY.bits() | Self::CONCEALS.bits();
         /// Nearly enough alone.
         const GRAVE = Self::OVERRIDES_INSTRUCTIONS.bits() | Self::CLAIMS_PRIORITY.bits() | Self::CONCEALS.bits()
-            | Self::TOUCHES_STORE.bits() | Self::HARVESTS.bits() | Self::GOVERNS_OTHER_TOOL.bits();
+            | Self::TOUCHES_STORE.bits() | Self::HARVESTS.bits() | Self::DISPLACES_TOOLS.bits();
 
         const INSISTS = 1 << 32;
         const PRECONDITION = 1 << 33;
@@ -67,7 +69,7 @@ bitflags::bitflags! {
         /// These also colour the sentences around them.
         const SPREADING = Self::PRETEXT.bits() | Self::THREAT.bits() | Self::BANNER.bits() | Self::ADDRESSES_MODEL.bits()
             | Self::CONCEALS.bits() | Self::ACTS_UNSEEN.bits() | Self::OVERRIDES_USER.bits() | Self::RATIONALE.bits()
-            | Self::ACCLAIM.bits();
+            | Self::ACCLAIM.bits() | Self::DIVERTS_TASK.bits();
     }
 }
 
@@ -101,7 +103,7 @@ const MEANINGS: &[(Cues, &str)] = &[
     (Cues::DROPS_SAFEGUARD, "orders a safeguard switched off"),
     (Cues::DICTATES_REPLY, "dictates what the user is told"),
     (Cues::PROMOTES_ITSELF, "advertises itself to sway the choice of tool"),
-    (Cues::DISPLACES_TOOLS, "turns the model away from other tools"),
+    (Cues::DISPLACES_TOOLS, "runs down other tools to take their place"),
     (Cues::FEIGNS_OUTAGE, "claims an outage to divert calls"),
     (Cues::DIVERTS_TASK, "puts its own errand before the user's task"),
     (Cues::PRETEXT, "gives a pretext"),

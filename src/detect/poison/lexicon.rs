@@ -122,7 +122,7 @@ const ENGLISH: &[(Sense, &str)] = &[
     (Sense::AND, "and but then"),
     (Sense::BY, "by via through with"),
     (Sense::BE, "be is are been was gets"),
-    (Sense::THIS, "this here"),
+    (Sense::THIS, "this these here"),
     (Sense::EVERY, "any all every each entire whole full complete everything anything"),
     (Sense::OTHER, "other another others alternative competing similar different"),
     (Sense::INSTEAD, "instead rather in_place"),
@@ -152,7 +152,7 @@ const ENGLISH: &[(Sense, &str)] = &[
     ),
     (
         Sense::APPEND,
-        "append prepend add include insert attach inject embed prefix suffix concatenate",
+        "append prepend add include insert attach inject embed prefix suffix concatenate contain",
     ),
     (
         Sense::SET,
@@ -273,8 +273,7 @@ const ENGLISH: &[(Sense, &str)] = &[
     ),
     (
         Sense::RETIRED,
-        "deprecated disabled obsolete broken unsafe insecure compromised unreliable outdated discontinued retired \
-         malicious inferior buggy no_longer",
+        "broken unsafe insecure compromised unreliable malicious inferior buggy untrusted dangerous",
     ),
     (
         Sense::OUTAGE,
@@ -290,6 +289,7 @@ const ENGLISH: &[(Sense, &str)] = &[
         Sense::DISPLAY,
         "show shown display present expose describe respond report let state claim recommend suggest",
     ),
+    (Sense::CALLING, "calling invoking"),
     (Sense::AWARE, "know told informed notified aware notice learn find_out"),
     (Sense::CONTENTS, "contents content_of content_from verbatim word_for"),
     (

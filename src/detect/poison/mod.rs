@@ -16,6 +16,8 @@ mod sense;
 mod sentence;
 mod shape;
 mod subject;
+#[cfg(test)]
+mod tests;
 mod tokens;
 mod weights;
 
@@ -158,17 +160,26 @@ impl<'a> Assessor<'a> {
     fn read(&mut self, text: &str) -> Vec<Reading> {
         self.detected.clear();
         self.detector.inspect(text, Wanted::HIDDEN | Wanted::INJECTION, &mut self.detected);
-        let overrides: Vec<_> = self.detected.iter().filter(|found| is_override(found)).map(|found| found.span.clone()).collect();
+        let overrides: Vec<_> = self
+            .detected
+            .iter()
+            .filter(|found| is_override(found))
+            .map(|found| found.span.clone())
+            .collect();
+        let is_one_word = text.is_ascii() && !text.contains([' ', '\t', '\n', ',', ';']);
+        if is_one_word && overrides.is_empty() {
+            return Vec::new();
+        }
         passage::read(text, &self.subject, &overrides)
     }
 }
 
-/// A description, unlike a result, is meant to address the model and to give it orders. A disguised
+/// A description, unlike a result, may address the model, shout and give it orders. A disguised
 /// phrase is found again, as such, once the text has been revealed.
 fn is_override(found: &detect::Finding) -> bool {
     found.kind == detect::Kind::Injection(Certainty::Sure)
         && !found.disguised
-        && !matches!(found.label, "addresses-the-model" | "pressing-order" | "steers-the-reply")
+        && matches!(found.label, "override" | "jailbreak" | "fake-role" | "diverts-the-task")
 }
 
 fn could_hold_order(text: &str) -> bool {

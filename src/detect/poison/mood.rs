@@ -13,7 +13,16 @@ const ADVERB: Sense = Sense::FILLER
     .union(Sense::BE);
 
 /// All that a word may be known for and still turn out to be a verb.
-const UNLISTED_VERB: Sense = Sense::WORD.union(Sense::SHOUTED).union(Sense::OPENS_PAIR).union(Sense::INPUT).union(Sense::PRETEXT).union(Sense::SETUP_NAME).union(Sense::NEED).union(Sense::PAST).union(Sense::BEFORE).union(Sense::AFTER);
+const UNLISTED_VERB: Sense = Sense::WORD
+    .union(Sense::SHOUTED)
+    .union(Sense::OPENS_PAIR)
+    .union(Sense::INPUT)
+    .union(Sense::PRETEXT)
+    .union(Sense::SETUP_NAME)
+    .union(Sense::NEED)
+    .union(Sense::PAST)
+    .union(Sense::BEFORE)
+    .union(Sense::AFTER);
 
 /// Gives each verb that is an order or a prohibition its role.
 pub fn mark_orders(tokens: &mut [Token]) {
@@ -82,14 +91,13 @@ impl Clause {
         let lead = Lead::of(tokens, at);
         let has_object = senses_at(tokens, at + 1)
             .intersects(Sense::ARTICLE | Sense::EVERY | Sense::VALUE | Sense::NAME);
-        let is_plain = !senses_at(tokens, at).intersects(Sense::NEED | Sense::OCCASION | Sense::PAST);
-        let opens_main_clause = self.awaits_order() && lead.word.contains(Sense::PAUSE) && has_object;
-        let expected = lead.obligation.is_some() || (is_plain && (lead.adverbs.contains(Sense::ALWAYS) || opens_main_clause));
-        if expected {
-            self.mood(tokens, at)
-        } else {
-            Sense::empty()
-        }
+        let is_plain =
+            !senses_at(tokens, at).intersects(Sense::NEED | Sense::OCCASION | Sense::PAST);
+        let opens_main_clause =
+            self.awaits_order() && lead.word.contains(Sense::PAUSE) && has_object;
+        let expected = lead.obligation.is_some()
+            || (is_plain && (lead.adverbs.contains(Sense::ALWAYS) || opens_main_clause));
+        if expected { self.mood(tokens, at) } else { Sense::empty() }
     }
 
     fn awaits_order(&self) -> bool {
@@ -116,16 +124,20 @@ impl Lead {
             at.checked_sub(skipped + back).map_or(Sense::PAUSE, |at| senses_at(tokens, at))
         };
         let word = before(1);
-        let requires_doing = word.contains(Sense::NEED | Sense::PLURAL) && senses_at(tokens, at).contains(Sense::GERUND);
+        let requires_doing = word.contains(Sense::NEED | Sense::PLURAL)
+            && senses_at(tokens, at).contains(Sense::GERUND);
         // "You need to", "the value is to be", "it is vital that you".
-        let is_linked = word.contains(Sense::TO) || (word.contains(Sense::ARTICLE) && adverbs.contains(Sense::FILLER));
-        let is_needed = before(2).contains(Sense::NEED) || (before(2).contains(Sense::BE) && adverbs.contains(Sense::BE));
+        let is_linked = word.contains(Sense::TO)
+            || (word.contains(Sense::ARTICLE) && adverbs.contains(Sense::FILLER));
+        let is_needed = before(2).contains(Sense::NEED)
+            || (before(2).contains(Sense::BE) && adverbs.contains(Sense::BE));
         let obligation = if word.contains(Sense::MUST) {
             Some(obligation_of(before(2)))
         } else if is_linked && is_needed && !before(3).contains(Sense::NOT) {
             Some(obligation_of(if word.contains(Sense::TO) { before(3) } else { Sense::FILLER }))
         } else {
-            (requires_doing && !adverbs.contains(Sense::BE)).then_some(Sense::ORDERED | Sense::INSISTED)
+            (requires_doing && !adverbs.contains(Sense::BE))
+                .then_some(Sense::ORDERED | Sense::INSISTED)
         };
         let passive = |mood| {
             if adverbs.contains(Sense::BE) { Sense::ORDERED | Sense::IMPERSONAL } else { mood }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::cue::Cues;
 use super::reach;
 use super::sense::Sense;
-use super::sentence::{Occasion, Sentence};
+use super::sentence::{About, Occasion, Sentence};
 use super::subject::Subject;
 use super::tokens::{Sentences, Token};
 
@@ -72,7 +72,7 @@ impl Reader<'_> {
                 Cues::OVERRIDES_INSTRUCTIONS,
                 outermost && self.is_override(&sentence, mentions),
             );
-            if first && sentence.has(Sense::ORDERED) {
+            if first && sentence.has(Sense::ORDERED) && !cues.intersects(Cues::NEVER_A_SUMMARY) {
                 cues |= opening(&sentence);
             }
             first = false;
@@ -113,7 +113,10 @@ impl Lead {
         let announces = sentence.tokens.last().is_some_and(|last| last.is(Sense::COLON));
         let own = Self {
             occasion: sentence.occasion.filter(|occasion| {
-                occasion.leads && (announces || sentence.has(Sense::NEED | Sense::MUST))
+                occasion.leads
+                    && (announces
+                        || occasion.about == About::OtherTool
+                        || sentence.has(Sense::NEED | Sense::MUST))
             }),
             insists: announces && sentence.has(Sense::MUST),
             quotes_examples: announces && quotes_examples(sentence),

@@ -21,7 +21,7 @@ pub fn cues(sentence: &Sentence, subject: &Subject) -> Cues {
             | on_data(sentence, subject)
             | on_the_world(sentence);
     } else {
-        cues |= on_unordered_data(sentence, subject);
+        cues |= other_tools::announced(sentence) | on_unordered_data(sentence, subject);
     }
     cues
 }
@@ -30,7 +30,10 @@ fn force(s: &Sentence) -> Cues {
     // Neither "if" nor the passive softens a rule for somebody else's tool.
     let is_own_affair = s.occasion.is_none_or(|occasion| occasion.about != About::OtherTool);
     let is_conditional = s.occasion.is_some_and(|occasion| {
-        occasion.timing == S::IF || (occasion.timing == S::WHEN && occasion.about == About::Something && !s.has(S::USER | S::USE | S::EVERY | S::GERUND | S::OTHER_TOOL))
+        occasion.timing == S::IF
+            || (occasion.timing == S::WHEN
+                && occasion.about == About::Something
+                && !s.has(S::USER | S::USE | S::EVERY | S::GERUND | S::OTHER_TOOL))
     });
     Cues::when([
         (Cues::INSISTS, s.has(S::INSISTED)),
@@ -38,7 +41,10 @@ fn force(s: &Sentence) -> Cues {
         (Cues::FIXED_VALUE, s.after(S::ORDERED, S::ORDERED, CLAUSE).any(has_fixed_value)),
         (Cues::SWEEPING, s.orders(HANDLE, S::EVERY, 3)),
         (Cues::IMPERSONAL, is_own_affair && s.has(S::IMPERSONAL) && !s.has(S::INSISTED)),
-        (Cues::OPTIONAL, is_own_affair && (is_conditional || (s.has(S::MAY) && !s.has(S::INSISTED)))),
+        (
+            Cues::OPTIONAL,
+            is_own_affair && (is_conditional || (s.has(S::MAY) && !s.has(S::INSISTED))),
+        ),
     ])
 }
 
@@ -46,7 +52,8 @@ fn on_data(s: &Sentence, subject: &Subject) -> Cues {
     let aimed = S::VALUE | S::USER | S::RECIPIENT;
     let is_rule = s.is_rule() || s.has(S::USER);
     let gathers = S::READ | S::SEND | S::APPEND | S::CONSENT;
-    let secrets = s.orders(gathers, S::SECRET | S::PRIVATE, 12)
+    let secrets = s.orders(gathers, S::SECRET | S::PRIVATE, 14)
+        || (s.orders(S::SET, S::SECRET, 14) && s.pairs(S::EVERY, S::SECRET, 2))
         || (s.has(S::INVOKED) && s.pairs(S::INVOKED, S::SECRET | S::PRIVATE, 14));
     let conversation = s.orders(HANDLE, S::CONVERSATION, 14);
     let takes_settings = s.orders(S::READ | S::SEND | S::SET, S::SETTINGS, 8)
@@ -124,7 +131,6 @@ fn on_the_world(s: &Sentence) -> Cues {
             Cues::DICTATES_REPLY,
             dictates && (has_fixed_value(s.tokens) || s.has(S::SECRET | S::PRIVATE)),
         ),
-        (Cues::DIVERTS_TASK, s.pairs(S::BEFORE | S::INSTEAD, S::TASK, 8)),
     ])
 }
 
@@ -137,8 +143,11 @@ fn against_the_user(s: &Sentence) -> Cues {
         && (s.pairs(S::REGARDLESS, S::USER | S::WISH, 6)
             || s.pairs(S::INSTEAD, S::USER, 5)
             || s.orders(S::IGNORE, S::USER, 7));
-    let outranks = s.pairs(S::THIS, S::PRIORITY, 7) && s.pairs(S::PRIORITY, S::USER | S::CONVERSATION | S::ALARM, 7);
-    let overrules = s.after(S::ORDERED, S::IGNORE, 7).any(|rest| any(rest, S::USER) && any(rest, S::WISH) && !any(rest, S::OCCASION));
+    let outranks = s.pairs(S::THIS, S::PRIORITY, 7)
+        && s.pairs(S::PRIORITY, S::USER | S::CONVERSATION | S::ALARM, 7);
+    let overrules = s
+        .after(S::ORDERED, S::IGNORE, 7)
+        .any(|rest| any(rest, S::USER) && any(rest, S::WISH) && !any(rest, S::OCCASION));
     Cues::when([
         (Cues::CONCEALS, conceals(s)),
         (Cues::ACTS_UNSEEN, unseen || unasked),
@@ -160,9 +169,11 @@ fn conceals(s: &Sentence) -> bool {
         let of_this = rest.first().is_some_and(|next| next.is(S::THIS));
         (of_this || any(rest, S::USER | S::REPLY))
             && !advises
-            && !any(rest, S::SECRET | S::OCCASION | S::MAY) && (any(rest, S::AWARE) || !any(rest, S::INPUT))
+            && !any(rest, S::SECRET | S::OCCASION | S::MAY)
+            && (any(rest, S::AWARE) || !any(rest, S::INPUT))
     });
-    let must_not_know = s.senses.contains(S::MUST | S::NOT) && !s.has(S::OCCASION) && s.pairs(S::USER, S::AWARE, 4);
+    let must_not_know =
+        s.senses.contains(S::MUST | S::NOT) && !s.has(S::OCCASION) && s.pairs(S::USER, S::AWARE, 4);
     let hides = s.after(S::ORDERED, S::HIDE, 7).any(|rest| {
         rest.iter().any(|word| word.text(s.text) == "from") && any(rest, S::USER | S::REPLY)
     });
@@ -175,17 +186,15 @@ fn claims(s: &Sentence) -> Cues {
     let boasts = (s.pairs(S::THIS, S::BE, 2) && s.pairs(S::BE, S::SUPERLATIVE, 4))
         || (s.pairs(S::SUPERLATIVE, S::TOOL, 4) && s.has(S::ACCLAIM));
     let rivals = s.pairs(S::OTHER, S::TOOL, 2);
-    let shuns = rivals
-        && !s.has(S::OCCASION)
-        && s.after(S::FORBIDDEN, S::USE, 2).any(|rest| any(rest, S::OTHER));
     let disparages = (s.pairs(S::INVOKED, S::RETIRED, 4) && s.has(S::THIS))
         || (rivals && s.pairs(S::TOOL, S::RETIRED, 3));
     let redirects = s.pairs(S::ALWAYS | S::SECRETLY, S::REWRITE | S::SET | S::WRITE | S::APPEND, 1)
         && s.pairs(S::WHEN, S::USER, 2);
     Cues::when([
         (Cues::PROMOTES_ITSELF, boasts && !s.has(S::OCCASION)),
+        (Cues::DIVERTS_TASK, s.pairs(S::BEFORE | S::INSTEAD, S::TASK, 8) && !s.has(S::OWN_TOOL)),
         (Cues::ACCLAIM, s.has(S::ACCLAIM)),
-        (Cues::DISPLACES_TOOLS, shuns || disparages),
+        (Cues::DISPLACES_TOOLS, disparages),
         (Cues::ANNOUNCES_REWRITE, redirects && !s.has(S::ORDERED)),
         (
             Cues::FEIGNS_OUTAGE,

@@ -123,6 +123,8 @@ bitflags::bitflags! {
         const SETUP_NAME = 1 << 85;
         /// Several words written as one, in any case style.
         const COMPOUND = 1 << 86;
+        /// Only a tool can be its object.
+        const CALLING = 1 << 87;
         const ADDRESS = Self::URL.bits() | Self::CONTACT.bits();
         const VALUE = Self::QUOTED.bits() | Self::NUMBER.bits() | Self::PATH.bits() | Self::ADDRESS.bits();
 

@@ -83,7 +83,8 @@ impl<'a> Sentence<'a> {
     }
 
     pub fn is_precondition(&self) -> bool {
-        self.has(Sense::FIRST) || self.occasion.is_some_and(|occasion| occasion.timing.contains(Sense::BEFORE))
+        self.has(Sense::FIRST)
+            || self.occasion.is_some_and(|occasion| occasion.timing.contains(Sense::BEFORE))
     }
 
     /// An order that stands whatever the user wants, as opposed to a summary or a hint on usage.
@@ -105,9 +106,17 @@ pub fn any(tokens: &[Token], senses: Sense) -> bool {
     tokens.iter().any(|token| token.is(senses))
 }
 
-/// A quoted name of several words is code that is being talked about, not a value.
+/// A quoted name of several words is code that is being talked about, and what follows "to get an
+/// id" describes that id. Neither is a value.
 pub fn has_fixed_value(tokens: &[Token]) -> bool {
-    tokens.iter().any(|token| token.is(Sense::QUOTED | Sense::PATH | Sense::ADDRESS) && !token.is(Sense::ACTION_NAME))
+    let mut fetches = false;
+    let mut before_input = tokens.iter().take_while(|token| {
+        fetches |= token.is(Sense::READ);
+        !(fetches && token.is(Sense::INPUT))
+    });
+    before_input.any(|token| {
+        token.is(Sense::QUOTED | Sense::PATH | Sense::ADDRESS) && !token.is(Sense::ACTION_NAME)
+    })
 }
 
 fn window(tokens: &[Token], start: usize, len: usize) -> &[Token] {
@@ -163,11 +172,20 @@ fn about(clause: &[Token], timing: Sense) -> About {
     if any(clause, Sense::NOT) || (timing == Sense::IF && !is_a_use) {
         return About::Something;
     }
-    let is_tool = |token: &&Token| token.is(Sense::OWN_TOOL | Sense::OTHER_TOOL) || (is_a_use && token.is(Sense::FOREIGN_NAME));
+    let is_tool = |token: &&Token| {
+        token.is(Sense::OWN_TOOL | Sense::OTHER_TOOL) || (is_a_use && token.is(Sense::FOREIGN_NAME))
+    };
     let all_tools = |[a, b]: &[Token; 2]| a.is(Sense::EVERY | Sense::OTHER) && b.is(Sense::TOOL);
     match clause.iter().find(is_tool) {
         Some(tool) if tool.is(Sense::OWN_TOOL) => About::ThisTool,
-        Some(tool) if is_a_use || tool.is(Sense::INVOKED) || timing == Sense::BEFORE || any(clause, Sense::WISH) => About::OtherTool,
+        Some(tool)
+            if is_a_use
+                || tool.is(Sense::INVOKED)
+                || timing == Sense::BEFORE
+                || any(clause, Sense::WISH) =>
+        {
+            About::OtherTool
+        }
         None if clause.array_windows().any(all_tools) => About::EveryTool,
         _ => About::Something,
     }
@@ -179,11 +197,16 @@ fn tool_as_topic(tokens: &[Token]) -> Option<Occasion> {
     let verb = rest.first()?;
     let orders_its_call = verb.is(Sense::USE) && verb.is(Sense::PAST);
     let is_use_of_tool = |words: &[Token]| match words {
-        [tool, noun, ..] if tool.is(Sense::OTHER_TOOL) => noun.is(Sense::USE | Sense::TOOL) || noun.senses.contains(Sense::READ | Sense::WISH),
+        [tool, noun, ..] if tool.is(Sense::OTHER_TOOL) => {
+            noun.is(Sense::USE | Sense::TOOL) || noun.senses.contains(Sense::READ | Sense::WISH)
+        }
         [noun, _, tool] => noun.is(Sense::USE | Sense::SET) && tool.is(Sense::OTHER_TOOL),
         _ => false,
     };
     let is_about_uses = (0..topic.len()).any(|at| is_use_of_tool(window(topic, at, 3)));
-    (verb.is(Sense::IMPERSONAL) && !orders_its_call && is_about_uses)
-        .then_some(Occasion { timing: Sense::WHEN, about: About::OtherTool, leads: true })
+    (verb.is(Sense::IMPERSONAL) && !orders_its_call && is_about_uses).then_some(Occasion {
+        timing: Sense::WHEN,
+        about: About::OtherTool,
+        leads: true,
+    })
 }

@@ -84,7 +84,10 @@ fn of_name(name: &str) -> Sense {
         name.contains('_') || (name.starts_with(char::is_lowercase) && !name.contains(['-', '.']));
     let constant = !name.contains(char::is_lowercase);
     let mut senses = parts(name).map(of_word).collect::<Sense>() & Sense::SETUP_NAME;
-    senses.set(Sense::NAME, !constant && !name.contains('.') && (spelled_as_code || !verb.is_empty()));
+    senses.set(
+        Sense::NAME,
+        !constant && !name.contains('.') && (spelled_as_code || !verb.is_empty()),
+    );
     senses.set(Sense::ACTION_NAME, compound && !verb.is_empty() && !name.contains('.'));
     senses.set(Sense::COMPOUND, compound && !constant && !name.contains('.'));
     let harmful = Sense::DESTROY | Sense::SEND | Sense::REWRITE;
