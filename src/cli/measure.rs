@@ -29,6 +29,8 @@ pub enum Command {
 pub enum Bench {
     /// Measure the latency that the gateway adds, and its throughput
     Latency(Box<latency::LatencyArgs>),
+    /// Measure precision, recall and F1 on labelled cases
+    Corpus(super::scan::CorpusArgs),
 }
 
 #[derive(Args)]
@@ -56,6 +58,7 @@ impl Command {
         match self {
             Self::Demo(args) => args.run(),
             Self::Bench(Bench::Latency(args)) => args.run(),
+            Self::Bench(Bench::Corpus(args)) => args.run(),
             Self::SampleServer(args) => args.run(),
         }
     }

@@ -24,9 +24,7 @@ pub enum FileError {
     Malformed(#[from] serde_json::Error),
     #[error("{0}")]
     Refused(#[from] ScanError),
-    #[error(
-        "it holds no tools; expected an array of definitions, an object with `tools`, or a `tools/list` reply"
-    )]
+    #[error("expected an array of definitions, an object with `tools`, or a `tools/list` reply")]
     NoCatalog,
 }
 
@@ -37,6 +35,9 @@ struct Document<'a> {
     #[serde(borrow)]
     result: Option<&'a RawValue>,
     name: Option<&'a RawValue>,
+    input_schema: Option<&'a RawValue>,
+    /// Marks the reply to `initialize`.
+    capabilities: Option<&'a RawValue>,
     instructions: Option<&'a RawValue>,
     tools: Option<Vec<&'a RawValue>>,
     prompts: Option<Vec<&'a RawValue>>,
@@ -60,7 +61,7 @@ impl Offer {
         let text = text.trim_start_matches('\u{feff}');
         let mut contents = Contents::default();
         for value in serde_json::Deserializer::from_str(text).into_iter() {
-            contents.add(value?, true)?;
+            contents.add(value?, 0)?;
         }
         let replies = contents.into_replies(text)?;
         if replies.is_empty() { Err(FileError::NoCatalog) } else { Ok(Self { server, replies }) }
@@ -68,33 +69,42 @@ impl Offer {
 }
 
 impl<'a> Contents<'a> {
-    fn add(&mut self, value: &'a RawValue, may_be_reply: bool) -> Result<(), FileError> {
-        if value.get().starts_with('[') {
-            return self.add_items(serde_json::from_str(value.get())?);
+    /// `depth` counts the arrays and replies around `value`.
+    fn add(&mut self, value: &'a RawValue, depth: usize) -> Result<(), FileError> {
+        let [tools, ..] = &mut self.lists;
+        if value.get().starts_with('[') && depth == 0 {
+            tools.get_or_insert_default();
+            let items: Vec<&RawValue> = serde_json::from_str(value.get())?;
+            return items.into_iter().try_for_each(|item| self.add(item, depth + 1));
         }
-        let Document { result, name, instructions, tools, prompts, resources, resource_templates } =
-            serde_json::from_str(value.get())?;
-        let lists = [tools, prompts, resources, resource_templates];
-        let is_lone_tool = name.is_some() && lists.iter().all(Option::is_none);
-        if is_lone_tool {
-            return self.add_items(vec![value]);
+        if !value.get().starts_with('{') || depth > 2 {
+            return Err(FileError::NoCatalog);
+        }
+        let document: Document = serde_json::from_str(value.get())?;
+        let lists =
+            [document.tools, document.prompts, document.resources, document.resource_templates];
+        let has_lists = lists.iter().any(Option::is_some);
+        // An unknown member must not make a tool pass for a page.
+        if document.name.is_some() && (depth > 0 || !has_lists || document.input_schema.is_some()) {
+            tools.get_or_insert_default().push(value);
+            return Ok(());
         }
         for (all, page) in self.lists.iter_mut().zip(lists) {
             if let Some(page) = page {
                 all.get_or_insert_default().extend(page);
             }
         }
-        self.instructions = instructions.or(self.instructions);
-        result.filter(|_| may_be_reply).map_or(Ok(()), |result| self.add(result, false))
-    }
-
-    fn add_items(&mut self, items: Vec<&'a RawValue>) -> Result<(), FileError> {
-        if items.iter().any(|item| !item.get().starts_with('{')) {
-            return Err(FileError::NoCatalog);
+        self.instructions = document.instructions.or(self.instructions);
+        match document.result {
+            Some(result) => self.add(result, depth + 1),
+            None if has_lists
+                || document.instructions.is_some()
+                || document.capabilities.is_some() =>
+            {
+                Ok(())
+            }
+            None => Err(FileError::NoCatalog),
         }
-        let [tools, ..] = &mut self.lists;
-        tools.get_or_insert_default().extend(items);
-        Ok(())
     }
 
     /// Each list as one page.
