@@ -369,3 +369,15 @@ fn a_pack_holds_one_session_and_shows_any_change() {
         assert_eq!(first_problem(&verify_pack(&path, key).unwrap()), (Fault::Edited, number));
     }
 }
+
+#[test]
+fn a_lost_signing_key_leaves_its_public_key_behind() {
+    let desk = Desk::new(PLAIN);
+    desk.chain(1);
+    fs::remove_file(desk.folder.path().join("audit-signing.key")).unwrap();
+    let new = Recorder::open(&Home::at(desk.folder.path()).unwrap()).unwrap().public_key();
+    assert_eq!(PublicKey::read(&desk.trail().public_key_path()).unwrap(), new);
+    let kept = format!("audit-{:.8}.pub", desk.recorder.public_key().to_string());
+    let earlier = PublicKey::read(&desk.folder.path().join(kept)).unwrap();
+    assert!(desk.trail().verify(earlier, None).unwrap().ok);
+}

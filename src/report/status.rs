@@ -3,16 +3,19 @@
 use std::fmt;
 use std::path::PathBuf;
 
+use clap::ValueEnum;
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
 use super::Error;
-use super::explain::shell_word;
+use super::fix::shell_word;
 use super::words::{counted, local, local_time, name_of, number};
 use crate::audit::{Order, Overview, Record, Role, Tally, Trail};
 use crate::engine::ledger::{Entry, Ledger, Standing};
 use crate::frame::printable;
 use crate::gateway::{Health, ServerState};
+use crate::policy::Mode;
+use crate::runtime::{Backend, Choice};
 use crate::store::{self, Home, Presence, Store};
 
 #[derive(Debug, Serialize)]
@@ -21,6 +24,10 @@ pub struct Status {
     pub home: PathBuf,
     /// The gateways that are running.
     pub gateways: Vec<Health>,
+    /// The mode of the newest record.
+    pub mode: Option<Mode>,
+    /// The backend of the first gateway, or else the one that a gateway started here would get.
+    pub backend: String,
     pub counts: Tally,
     pub attention: Vec<Concern>,
     /// The last refusals, newest first, if they are among the most recent records.
@@ -66,12 +73,15 @@ impl Status {
     pub fn read(home: &Home) -> Result<Self, Error> {
         let trail = Trail::at(home.path());
         let overview = trail.overview()?;
-        let recent =
-            trail.records(Order::NewestFirst, None)?.take(RECENT_RECORDS).map_while(Result::ok);
+        let newest = trail.records(Order::NewestFirst, None)?;
+        let mut recent = newest.take(RECENT_RECORDS).map_while(Result::ok).peekable();
+        let gateways: Vec<Health> = Presence::published(home, store::Role::Gateway);
         let mut status = Self {
             state: State::Ok,
             home: home.path().to_owned(),
-            gateways: Presence::published(home, store::Role::Gateway),
+            mode: recent.peek().and_then(|record| record.mode),
+            backend: gateways.first().map_or_else(available_backend, |first| first.backend.clone()),
+            gateways,
             counts: overview.tally,
             attention: Vec::new(),
             refusals: recent
@@ -189,6 +199,18 @@ impl Status {
                 "ravelin audit verify",
             );
         }
+        // A gateway that cannot write cannot say so either.
+        let free =
+            rustix::fs::statvfs(&self.home).map(|disk| disk.f_bavail.saturating_mul(disk.f_frsize));
+        if free.is_ok_and(|free| free < NEARLY_FULL) {
+            let message =
+                "the disk is full or nearly so, and a call that cannot be recorded is refused";
+            self.note(
+                Topic::Trail,
+                message.to_owned(),
+                "free some space where the state folder is",
+            );
+        }
         if self.counts.lost > 0 {
             let message = format!(
                 "{} could not be written, and calls were refused",
@@ -243,6 +265,12 @@ impl Status {
     }
 }
 
+fn available_backend() -> String {
+    let choice =
+        std::env::var("RAVELIN_IO").ok().and_then(|name| Choice::from_str(&name, false).ok());
+    Backend::select(choice.unwrap_or_default()).map_or("none", |it| it.backend.name()).to_owned()
+}
+
 fn those_not_zero(counts: &[(u64, &str)]) -> String {
     counts
         .iter()
@@ -263,6 +291,12 @@ impl fmt::Display for Status {
             counted(chains, "chain")
         )?;
         writeln!(f, "\n{} running", counted(self.gateways.len() as u64, "gateway"))?;
+        if self.gateways.is_empty() {
+            writeln!(f, "  a new one would use the {} backend", self.backend)?;
+            self.mode
+                .iter()
+                .try_for_each(|mode| writeln!(f, "  the last record was made in {mode} mode"))?;
+        }
         for gateway in &self.gateways {
             writeln!(f, "  {}", printable(&describe(gateway)))?;
             for server in &gateway.servers {
@@ -314,6 +348,8 @@ pub(super) fn describe(gateway: &Health) -> String {
 }
 
 const RECENT_RECORDS: usize = 2000;
+/// In free bytes.
+const NEARLY_FULL: u64 = 1 << 20;
 const REFUSALS: usize = 5;
 const SHOWN_CONCERNS: usize = 10;
 /// How long `status` goes on saying that the size limit removed records.

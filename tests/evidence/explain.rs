@@ -83,3 +83,22 @@ fn a_tool_that_is_not_approved_is_explained_by_the_command() {
             .contains("ravelin tools approve --server files --tool get_count")
     );
 }
+
+#[test]
+fn the_last_refusal_is_found_when_it_was_only_counted() {
+    let (shell, write) = (("run_shell", json!({ "command": "ls" })), ("write_file", json!({})));
+    for (last, expected) in
+        [(vec![write.clone()], "write_file"), (vec![write, shell.clone()], "run_shell")]
+    {
+        let scratch = Scratch::new();
+        session(
+            &scratch,
+            &["--policy", &scratch.policy("")],
+            &[vec![shell.clone(); 10], last].concat(),
+        );
+        assert_eq!(
+            scratch.run(&["explain", "--format", "json"]).expect(0).json()["record"]["tool"],
+            expected
+        );
+    }
+}

@@ -5,6 +5,7 @@
 mod dashboard;
 mod durability;
 mod explain;
+mod fixtures;
 mod otlp;
 mod records;
 mod replay;

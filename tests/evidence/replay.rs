@@ -132,7 +132,9 @@ fn a_capture_reads_the_same_however_it_was_saved_or_cut() {
     let capture = captured(&scratch, Era::Legacy, json!("dual"));
     let (text, expected) =
         (fs::read_to_string(&capture).unwrap(), replay(&scratch, &capture, "", 0));
+    let sorted = json_lines_sorted(&text);
     for variant in [
+        sorted,
         format!("\u{feff}{}", text.replace('\n', "\r\n\r\n")),
         text.trim_end().to_owned(),
         format!("{text}{{\"at_us\":"),
@@ -141,4 +143,13 @@ fn a_capture_reads_the_same_however_it_was_saved_or_cut() {
     }
     let damaged = scratch.write("damaged.jsonl", text.replacen("\"joined\"", "\"left\"", 1));
     assert!(scratch.run(&["replay", &damaged]).expect(2).stderr.contains("line 3"));
+}
+
+fn json_lines_sorted(text: &str) -> String {
+    let sort = |line| {
+        let mut value: Value = serde_json::from_str(line).unwrap();
+        value.sort_all_objects();
+        format!("{value}\n")
+    };
+    text.lines().map(sort).collect()
 }

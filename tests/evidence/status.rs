@@ -41,7 +41,8 @@ fn a_running_gateway_shows_its_mode_backend_and_what_it_hides() {
     scratch.run(&["stop", "--server", "files"]).expect(0);
     assert!(concerns(&status(&scratch), "stopped")[0].contains("ravelin resume --server files"));
     finish(client);
-    assert_eq!(status(&scratch)["gateways"], json!([]));
+    let ended = status(&scratch);
+    assert_eq!((&ended["gateways"], &ended["mode"]), (&json!([]), &json!("enforce")));
 }
 
 #[test]

@@ -116,11 +116,16 @@ impl Decided {
             server: scope.server.name.to_string(),
             method: masking::comparable(entry.method),
             tool: entry.tool.map(masking::comparable),
-            arguments: entry
-                .arguments
-                .map(|given| masking::comparable(&String::from_utf8_lossy(given.masked))),
+            arguments: entry.arguments.map(|given| masking::comparable(&sorted(given.masked))),
             approver: entry.approver.map(str::to_owned),
             rules: entry.findings.iter().map(Reason::from).collect(),
         }
     }
+}
+
+/// JSON in one spelling, so that a capture still replays after a tool has reformatted it.
+fn sorted(json: &[u8]) -> String {
+    let mut value: serde_json::Value = serde_json::from_slice(json).unwrap_or_default();
+    value.sort_all_objects();
+    value.to_string()
 }

@@ -7,7 +7,7 @@ mod render;
 mod repeats;
 mod writer;
 
-use std::fs::{self, DirBuilder};
+use std::fs::DirBuilder;
 use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
@@ -45,11 +45,7 @@ impl Recorder {
         block.iter_mut().zip(home.key(KEY_FILES[1])?).for_each(|(to, from)| *to = from);
         let digesting = Hmac::new(&block.into());
 
-        let path = trail.public_key_path();
-        let text = format!("{}\n", PublicKey(signing.verifying_key()));
-        if fs::read(&path).ok().as_deref() != Some(text.as_bytes()) {
-            replace_file(&path, text.as_bytes()).map_err(Error::at(&path))?;
-        }
+        publish_key(&trail, PublicKey(signing.verifying_key()))?;
         Ok(Self(Arc::new(Inner { trail, signing, digesting, chains: Mutex::default() })))
     }
 
@@ -86,6 +82,25 @@ impl Recorder {
     pub(super) fn sign<T: Statement>(&self, claim: T) -> Signed<T> {
         Signed::new(claim, &self.0.signing)
     }
+}
+
+/// Keeps the public key beside the trail. One that it replaces is kept too, since it alone can
+/// verify what was signed before the secret key was lost.
+fn publish_key(trail: &Trail, key: PublicKey) -> Result<(), Error> {
+    let path = trail.public_key_path();
+    match PublicKey::read(&path) {
+        Ok(published) if published == key => return Ok(()),
+        Ok(earlier) => {
+            let kept = path.with_file_name(format!("audit-{:.8}.pub", earlier.to_string()));
+            replace_file(&kept, format!("{earlier}\n").as_bytes()).map_err(Error::at(&kept))?;
+            tracing::warn!(
+                "the signing key is new; earlier records verify with --key {}",
+                kept.display()
+            );
+        }
+        Err(_) => {}
+    }
+    replace_file(&path, format!("{key}\n").as_bytes()).map_err(Error::at(&path))
 }
 
 /// The signing key, and the key of the argument digests.

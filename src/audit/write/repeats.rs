@@ -29,69 +29,85 @@ pub(super) struct Count {
     pub opening: Opening,
     pub outcome: Outcome,
     pub times: u64,
+    latest: Instant,
 }
 
+/// The two runs that a refusal belongs to, each with its limit.
+#[derive(Clone, Copy)]
+pub(super) struct Sorts([(u64, u32); 2]);
+
 impl Repeats {
-    /// If this refusal is one too many, counts it and gives the record that it repeats. Otherwise
-    /// it is about to be written as `next`.
-    pub fn absorb(
-        &mut self,
-        scope: &Scope<'_>,
-        entry: &Entry<'_>,
-        next: RecordId,
-    ) -> Option<RecordId> {
+    /// `None` for what must always be written: anything that was let through, and its result.
+    pub fn sorts(&self, scope: &Scope<'_>, entry: &Entry<'_>) -> Option<Sorts> {
         if !matches!(entry.outcome, Outcome::Refused | Outcome::Held) || entry.request.is_some() {
             return None;
         }
-        let now = scope.received;
         let cause =
             entry.findings.iter().max_by_key(|finding| finding.action).map(|f| (f.rule, f.code));
         let alike =
             self.hasher.hash_one((&scope.client.run, &scope.server.identity, entry.outcome, cause));
         let content = (entry.method, entry.tool, entry.arguments.map(|a| a.digest), entry.approval);
         let same = self.hasher.hash_one((alike, scope.session, &scope.policy.digest, content));
-        let sorts = [(same, MAX_SAME), (alike, MAX_ALIKE)];
+        Some(Sorts([(same, MAX_SAME), (alike, MAX_ALIKE)]))
+    }
 
-        let current =
-            |key| self.runs.get(key).filter(|run: &&Run| now.duration_since(run.began) < WINDOW);
-        let full =
-            sorts.iter().find_map(|(key, limit)| current(key).filter(|run| run.written >= *limit));
-        if let Some(&Run { last, .. }) = full {
-            let count = self.counts.entry(last).or_insert_with(|| Count {
-                opening: Openings::render(scope, &Entry { kind: Kind::Repeat, ..*entry }),
-                outcome: entry.outcome,
-                times: 0,
-            });
-            count.times += 1;
-            return Some(last);
-        }
+    /// If this refusal is one too many, counts it and gives the record that it repeats.
+    pub fn absorb(
+        &mut self,
+        Sorts(sorts): Sorts,
+        scope: &Scope<'_>,
+        entry: &Entry<'_>,
+    ) -> Option<RecordId> {
+        let now = scope.received;
+        let full = |(key, limit): (u64, u32)| {
+            self.runs.get(&key).filter(|run| run.is_current(now) && run.written >= limit)
+        };
+        let repeated = sorts.into_iter().find_map(full)?.last;
+        let count = self.counts.entry(repeated).or_insert_with(|| Count {
+            opening: Openings::render(scope, &Entry { kind: Kind::Repeat, ..*entry }),
+            outcome: entry.outcome,
+            times: 0,
+            latest: now,
+        });
+        (count.times, count.latest) = (count.times + 1, now);
+        Some(repeated)
+    }
+
+    /// Notes that a refusal was written in full.
+    pub fn written(&mut self, Sorts(sorts): Sorts, id: RecordId, now: Instant) {
         if self.runs.len() >= MAX_RUNS {
             self.runs.clear();
         }
         for (key, _) in sorts {
-            let run = self.runs.entry(key).or_insert(Run { began: now, written: 0, last: next });
-            if now.duration_since(run.began) >= WINDOW {
-                (run.began, run.written) = (now, 0);
-            }
-            run.written += 1;
-            run.last = next;
+            let earlier = self.runs.get(&key).filter(|run| run.is_current(now));
+            let (began, written) = earlier.map_or((now, 0), |run| (run.began, run.written));
+            self.runs.insert(key, Run { began, written: written + 1, last: id });
         }
-        None
     }
 
-    /// The counts to write now: all of them, at most once a second unless the writer is closing.
-    pub fn take_due(&mut self, closing: bool) -> Vec<(RecordId, Count)> {
-        let is_early = || self.reported.is_some_and(|at| at.elapsed() < Duration::from_secs(1));
-        if self.counts.is_empty() || (!closing && is_early()) {
-            return Vec::new();
-        }
-        self.reported = Some(Instant::now());
-        self.counts.drain().collect()
+    /// Whether there are counts, and none has been written in the last second.
+    pub fn is_due(&self) -> bool {
+        !self.counts.is_empty()
+            && self.reported.is_none_or(|at| at.elapsed() >= Duration::from_secs(1))
+    }
+
+    /// The counts that have not been written, the most recently repeated last.
+    pub fn take_counts(&mut self) -> Vec<(RecordId, Count)> {
+        let mut counts: Vec<_> = self.counts.drain().collect();
+        counts.sort_by_key(|(_, count)| count.latest);
+        self.reported = counts.last().map(|_| Instant::now()).or(self.reported);
+        counts
     }
 
     /// Records were lost, so no later refusal may be counted as a repeat of one of them.
     pub fn forget_runs(&mut self) {
         self.runs.clear();
+    }
+}
+
+impl Run {
+    fn is_current(&self, now: Instant) -> bool {
+        now.duration_since(self.began) < WINDOW
     }
 }
 

@@ -126,8 +126,8 @@ impl Writer {
         }
     }
 
-    fn flush(&mut self, closing: bool) -> io::Result<()> {
-        for (repeated, count) in self.repeats.take_due(closing) {
+    fn push_counts(&mut self) {
+        for (repeated, count) in self.repeats.take_counts() {
             self.begin();
             self.pending.messages += count.times;
             let tally = Tally::of(Kind::Repeat, Decision::Deny, count.outcome, false, count.times);
@@ -135,6 +135,12 @@ impl Writer {
                 member(out, "repeats", &repeated);
                 member(out, "count", &count.times);
             });
+        }
+    }
+
+    fn flush(&mut self, closing: bool) -> io::Result<()> {
+        if closing || self.repeats.is_due() {
+            self.push_counts();
         }
         if closing && self.gap.is_some() {
             self.begin();
@@ -188,13 +194,24 @@ impl Journal for Writer {
     fn append(&mut self, scope: &Scope<'_>, entry: &Entry<'_>) -> RecordId {
         self.follow_policy(scope.policy);
         self.begin();
-        if let Some(repeated) = self.repeats.absorb(scope, entry, self.pending.next_id()) {
-            return repeated;
+        let sorts = self.repeats.sorts(scope, entry);
+        if let Some(sorts) = sorts {
+            if let Some(repeated) = self.repeats.absorb(sorts, scope, entry) {
+                return repeated;
+            }
+            // Refusals stay in order, so that the last one in the trail is the last one made.
+            self.push_counts();
         }
         let flagged = entry.inspection == Inspection::Flagged;
         let tally = Tally::of(entry.kind, entry.verdict, entry.outcome, flagged, 1);
         self.pending.messages += 1;
-        self.pending.push(self.openings.get(scope, entry), tally, |out| details(out, scope, entry))
+        let id = self
+            .pending
+            .push(self.openings.get(scope, entry), tally, |out| details(out, scope, entry));
+        if let Some(sorts) = sorts {
+            self.repeats.written(sorts, id, scope.received);
+        }
+        id
     }
 
     fn commit(&mut self) -> Result<(), JournalError> {
@@ -215,17 +232,14 @@ impl Drop for Writer {
 }
 
 impl Pending {
-    fn next_id(&self) -> RecordId {
-        RecordId { number: self.last.number + 1, ..self.last }
-    }
-
     fn push(
         &mut self,
         opening: &Opening,
         tally: Tally,
         details: impl FnOnce(&mut Vec<u8>),
     ) -> RecordId {
-        (self.last, self.time) = (self.next_id(), Timestamp::now());
+        self.last.number += 1;
+        self.time = Timestamp::now();
         self.tip.link = self.batch.push(opening, (self.last, self.time), self.tip.link, details);
         self.tip.tally += tally;
         self.last

@@ -1,13 +1,23 @@
 // Keeps the dashboard current. All markup comes rendered and escaped from the server.
-"use strict";
 
 const REFRESH_MS = 2000;
+const TYPING_PAUSE_MS = 150;
 const token = new URLSearchParams(location.search).get("token");
-const byId = (id) => document.getElementById(id);
+const search = /** @type {HTMLFormElement} */ (byId("search"));
+const verify = /** @type {HTMLButtonElement} */ (byId("verify"));
+/** The markup in each part of the page, and the last request for it. */
 const shown = new Map();
 const latest = new Map();
-let before = null;
+/** The time at which the list of records begins. Empty for the newest. */
+let before = "";
+let typing = 0;
 
+/** @param {string} id */
+function byId(id) {
+  return /** @type {HTMLElement} */ (document.getElementById(id));
+}
+
+/** @param {string} id */
 async function load(id, query = "") {
   const request = Symbol();
   latest.set(id, request);
@@ -17,50 +27,57 @@ async function load(id, query = "") {
   if (latest.get(id) === request && shown.get(id) !== markup) replace(byId(id), markup);
 }
 
-// Whatever the reader has opened stays open.
+/**
+ * Whatever the reader has opened stays open.
+ * @param {HTMLElement} element
+ * @param {string} markup
+ */
 function replace(element, markup) {
-  const open = new Set([...element.querySelectorAll("details[open]")].map((it) => it.dataset.key));
+  const details = () => [...element.querySelectorAll("details")];
+  const open = new Map(details().map((it) => [it.dataset.key, it.open]));
   element.innerHTML = markup;
   shown.set(element.id, markup);
-  for (const it of element.querySelectorAll("details")) it.open = open.has(it.dataset.key);
+  for (const it of details()) it.open = open.get(it.dataset.key) ?? false;
 }
 
 function loadRecords() {
-  const query = new URLSearchParams(new FormData(byId("search")));
-  if (before) query.set("before", before);
-  return load("records", query);
+  const fields = [...new FormData(search)].map(([name, value]) => [name, String(value)]);
+  return load("records", String(new URLSearchParams([...fields, ["before", before]])));
 }
 
+/** @param {Promise<unknown>} work */
 async function showing(work) {
-  const failure = await work.then(() => null, (error) => error);
+  const failure = await work.then(
+    () => null,
+    (error) => error,
+  );
   byId("live").textContent = failure ? `Not live: ${failure.message}` : "Live";
   byId("live").classList.toggle("off", Boolean(failure));
 }
 
-// Nothing moves under someone who is reading a record or selecting text.
+/** Nothing moves under someone who is reading a record or selecting text. */
 async function refresh() {
-  if (!document.hidden && getSelection().isCollapsed) {
+  if (!document.hidden && getSelection()?.isCollapsed !== false) {
     const isReading = before || byId("records").querySelector("details[open]");
     await showing(Promise.all([load("overview"), isReading || loadRecords()]));
   }
   setTimeout(refresh, REFRESH_MS);
 }
 
-let typing;
-byId("search").addEventListener("input", () => {
-  before = null;
+search.addEventListener("input", () => {
+  before = "";
   clearTimeout(typing);
-  typing = setTimeout(() => showing(loadRecords()), 150);
+  typing = window.setTimeout(() => showing(loadRecords()), TYPING_PAUSE_MS);
 });
-byId("search").addEventListener("submit", (event) => event.preventDefault());
+search.addEventListener("submit", (event) => event.preventDefault());
 byId("records").addEventListener("click", ({ target }) => {
-  if (!target.matches("button")) return;
+  if (!(target instanceof HTMLButtonElement)) return;
   before = target.value;
   showing(loadRecords());
 });
-byId("verify").addEventListener("click", async ({ target }) => {
-  target.disabled = true;
+verify.addEventListener("click", async () => {
+  verify.disabled = true;
   await showing(load("verification"));
-  target.disabled = false;
+  verify.disabled = false;
 });
 setTimeout(refresh, REFRESH_MS);

@@ -20,7 +20,7 @@ pub(super) use self::panels::{overview, verification};
 pub(super) use self::records::{list, without_bulk};
 use super::summary::Summary;
 use super::words::{counted, local_time, number};
-use super::{Error, Filter, Status};
+use super::{Error, Filter, Status, Topic};
 use crate::audit::{Record, Trail};
 use crate::frame::printable;
 use crate::policy::{Decision, Rule};
@@ -42,7 +42,12 @@ pub fn write_html(home: &Home, filter: &Filter, mut out: impl Write) -> Result<(
     })?;
     let mut listed: Vec<Record> = notable.into_iter().chain(plain).collect();
     listed.sort_by_key(|record| std::cmp::Reverse((record.time, record.id)));
-    let status = Status::read(home)?;
+    let mut status = Status::read(home)?;
+    if let Some(server) = &filter.server {
+        // A report on one server may be for someone who is not to learn of the others.
+        status.tools.retain(|entry| [&entry.server, &entry.identity].contains(&server));
+        status.attention.retain(|concern| concern.kind == Topic::Trail);
+    }
     let body = html! {
         (masthead("Audit report", html! { span.muted { "Made " (local_time(Timestamp::now())) } }))
         main {

@@ -10,7 +10,7 @@ use super::text;
 use crate::audit::{Reason, Record};
 use crate::engine::journal::Kind;
 use crate::frame::printable_lines;
-use crate::report::explain::Fix;
+use crate::report::fix::Fix;
 use crate::report::summary::Class;
 use crate::report::words::{counted, local, name_of, nanoseconds};
 
