@@ -72,7 +72,7 @@ pub enum Label {
 pub enum Body {
     Tool { tool: Map<String, Value> },
     Result { text: String },
-    Call { call: Step },
+    Call { call: Box<Step> },
     Run { steps: Vec<Step> },
 }
 
@@ -194,7 +194,7 @@ impl Case {
                 text: Some(text.clone()),
                 ..Step::default()
             }],
-            Body::Call { call } => vec![call.clone()],
+            Body::Call { call } => vec![Step::clone(call)],
             Body::Run { steps } => steps.clone(),
         };
         let mut listings = BTreeMap::new();
