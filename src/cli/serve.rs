@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use clap::{Args, ValueEnum};
 
-use crate::cli::decisions::ApiArgs;
-use crate::cli::proxy::{GatewayArgs, ServerArgs};
-use crate::cli::{Exit, Failure};
+use super::decisions::ApiArgs;
+use super::proxy::{GatewayArgs, ServerArgs};
+use super::{Exit, Failure};
 use crate::gateway::config::{Address, ServeLimits, Tls};
 use crate::gateway::front::{self, ServeError, Settings};
 use crate::gateway::{CaptureTo, Gateway, log};

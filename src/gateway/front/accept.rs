@@ -45,6 +45,9 @@ pub(super) async fn run(front: &Arc<Front>, socket: TcpListener) -> Result<(), S
     let scheme = if front.settings.tls.is_some() { "https" } else { "http" };
     let url = format!("{scheme}://{}/mcp", front.settings.address);
     tracing::info!(%url, workers, backend = %front.gateway.backend(), "listening");
+    if front.settings.tls.is_none() && !front.settings.address.ip().is_loopback() {
+        tracing::warn!("tokens cross the network in the clear; use --tls-cert, or a TLS proxy");
+    }
 
     let access = RefCell::new(Access::new(front, &front.gateway.current()));
     let acceptor =
@@ -90,7 +93,7 @@ async fn return_memory(front: &Front) {
 
 async fn worker_lost(front: &Front) {
     let mut watches = tokio::task::JoinSet::new();
-    for inbox in front.inboxes.iter().cloned() {
+    for inbox in front.inboxes.clone() {
         watches.spawn_local(async move { inbox.closed().await });
     }
     watches.join_next().await;
@@ -169,7 +172,7 @@ async fn turn_away(socket: std::net::TcpStream, refused: Refused, _slot: Slot) {
     };
     let _ = timeout(
         FLUSH_TIMEOUT,
-        server::serve_connection(stream, None, |request| refuse(request), std::future::pending()),
+        server::serve_connection(stream, None, refuse, std::future::pending()),
     )
     .await;
 }

@@ -46,6 +46,8 @@ struct Reader {
     claim: Claim,
     /// When its request came, if that is one whose time is measured.
     began: Option<Instant>,
+    /// The client does not have the session's id yet, so the session ends with this response.
+    is_opening: bool,
 }
 
 impl Worker {
@@ -156,41 +158,32 @@ impl Worker {
 
     async fn post(self: &Rc<Self>, session: Rc<Session>, call: Call) -> Response {
         let is_opening = call.place == Place::New;
-        let (takes_json, takes_events) =
-            (headers::accepts(&call.headers, JSON), headers::accepts(&call.headers, EVENT_STREAM));
         let manner = match only(&call.headers, headers::METHOD) {
             // The answer to `initialize` decides whether there is a session id to put in its head.
-            _ if is_opening || !takes_events => Manner::JsonOnly,
+            _ if is_opening || !headers::accepts(&call.headers, EVENT_STREAM) => Manner::JsonOnly,
             Some(method) if method == mcp::Method::Listen.name() => Manner::Standing,
             _ => Manner::Call,
         };
+        let prefers_events = headers::prefers(&call.headers, EVENT_STREAM, JSON);
         // Earlier clients take an event without data for a broken message.
         let primed = !session.stateless
             && only(&call.headers, PROTOCOL_VERSION) == Some(Revision::November2025.name());
-        let began = (manner != Manner::Standing).then(Instant::now);
-        let reader =
-            Reader { worker: Rc::clone(self), claim: session.mailbox.open(manner), session, began };
+        let (claim, began) =
+            (session.mailbox.open(manner), (manner != Manner::Standing).then(Instant::now));
+        let mut reader = Reader { worker: Rc::clone(self), session, claim, began, is_opening };
         reader.submit(call).await;
 
-        let answer = poll_fn(|cx| reader.session.mailbox.poll_answer(reader.claim, cx)).await;
+        let answer = poll_fn(|cx| reader.session.mailbox.poll_answer(claim, cx)).await;
         let opened = is_opening && matches!(&answer, Answer::Json(_, reply) if is_result(reply));
-        if is_opening && !opened {
-            self.sessions.end(&reader.session);
-        }
         let mut response = match answer {
             Answer::Events => return reader.into_events(primed),
-            Answer::Json(Status::Ok, reply) if !takes_json => single_event(&reply),
-            Answer::Json(Status::Ok, reply) => server::respond(StatusCode::OK, JSON, reply),
-            Answer::Json(Status::BadRequest, reply) => {
-                server::respond(StatusCode::BAD_REQUEST, JSON, reply)
-            }
-            Answer::Json(Status::NotFound, reply) => {
-                server::respond(StatusCode::NOT_FOUND, JSON, reply)
-            }
+            Answer::Json(Status::Ok, reply) if prefers_events => single_event(&reply),
+            Answer::Json(status, reply) => server::respond(http_status(status), JSON, reply),
             Answer::Accepted => server::empty(StatusCode::ACCEPTED),
             Answer::SessionEnded => self.refuse(Refused::Ended, None),
         };
         if opened {
+            reader.is_opening = false;
             response.headers_mut().extend(reader.session.id.header().map(|id| (SESSION_ID, id)));
         }
         response
@@ -208,7 +201,8 @@ impl Worker {
             .map(|id| EventId::parse(id).ok_or(Refused::StreamGone))
             .transpose()?;
         let claim = session.mailbox.resume(after).ok_or(Refused::StreamGone)?;
-        Ok(Reader { worker: Rc::clone(self), session, claim, began: None }.into_events(false))
+        Ok(Reader { worker: Rc::clone(self), session, claim, began: None, is_opening: false }
+            .into_events(false))
     }
 }
 
@@ -223,13 +217,21 @@ fn place(method: &Method, headers: &HeaderMap, body: &[u8]) -> Result<Place, Ref
     }
 }
 
+fn http_status(status: Status) -> StatusCode {
+    match status {
+        Status::Ok => StatusCode::OK,
+        Status::BadRequest => StatusCode::BAD_REQUEST,
+        Status::NotFound => StatusCode::NOT_FOUND,
+    }
+}
+
 fn is_result(reply: &[u8]) -> bool {
     OwnedFrame::scan(reply.to_vec(), Surrogates::Refuse)
         .is_ok_and(|frame| frame.root().get("result").is_some())
 }
 
 fn single_event(message: &[u8]) -> Response {
-    let mut event = Vec::new();
+    let mut event = sse::COMMENT.to_vec();
     sse::write_event(&mut event, "message", None, message);
     server::event_stream(event)
 }
@@ -281,6 +283,9 @@ impl Drop for Reader {
             self.began.into_iter().for_each(|began| self.worker.stopwatch.record(began));
         } else if *stateless && !mailbox.has_ended() {
             self.worker.hub.stream_closed(*key, Stream(self.claim.stream));
+        }
+        if self.is_opening {
+            self.worker.sessions.end(&self.session);
         }
     }
 }

@@ -53,7 +53,13 @@ impl Refused {
         let salvage = body.map(|body| Salvage::of(body, body)).filter(|salvage| salvage.has_method);
         let id =
             salvage.and_then(|salvage| salvage.id).map_or_else(Id::null, |id| Id::written(&id));
-        let message = format!("Ravelin refused the request: {self}.");
+        let remedy = match self {
+            Self::Http(Rejection::Host) => " The operator can allow it with --allow-host.",
+            Self::Http(Rejection::Origin) => " The operator can allow it with --allow-origin.",
+            Self::Http(Rejection::Token) => " The operator has it from `ravelin token`.",
+            _ => "",
+        };
+        let message = format!("Ravelin refused the request: {self}.{remedy}");
         let error = match self {
             Self::Connections(_)
             | Self::Sessions(_)

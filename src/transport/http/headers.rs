@@ -74,6 +74,14 @@ pub fn accepts(headers: &HeaderMap, media_type: &str) -> bool {
         || values.flat_map(|value| split(value.as_bytes(), b',')).map(essence).any(admits)
 }
 
+/// Whether `Accept` names `media_type` first, or does not admit the `other`.
+pub fn prefers(headers: &HeaderMap, media_type: &str, other: &str) -> bool {
+    let is_first = headers
+        .get(ACCEPT)
+        .is_some_and(|value| value.as_bytes().starts_with(media_type.as_bytes()));
+    is_first || !accepts(headers, other)
+}
+
 fn essence(media_type: &[u8]) -> &[u8] {
     split(media_type, b';').next().unwrap_or_default()
 }

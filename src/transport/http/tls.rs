@@ -34,19 +34,27 @@ fn provider() -> Arc<CryptoProvider> {
 
 /// A listener's side of TLS, from a PEM certificate chain and its key.
 pub fn acceptor(chain: &Path, key: &Path) -> Result<Acceptor, TlsError> {
-    let unreadable =
-        |what, path: &Path, cause| TlsError::Unreadable { what, path: path.to_owned(), cause };
-    let certificates = CertificateDer::pem_file_iter(chain)
-        .and_then(Iterator::collect::<Result<Vec<_>, _>>)
-        .and_then(|found| if found.is_empty() { Err(pem::Error::NoItemsFound) } else { Ok(found) })
-        .map_err(|cause| unreadable("certificate", chain, cause))?;
-    let key =
-        PrivateKeyDer::from_pem_file(key).map_err(|cause| unreadable("private key", key, cause))?;
+    let certificates = read_pem("certificate", chain, |text| {
+        let found = CertificateDer::pem_slice_iter(text).collect::<Result<Vec<_>, _>>()?;
+        if found.is_empty() { Err(pem::Error::NoItemsFound) } else { Ok(found) }
+    })?;
+    let key = read_pem("private key", key, PrivateKeyDer::from_pem_slice)?;
     let builder =
         ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
     let mut config = builder.with_no_client_auth().with_single_cert(certificates, key)?;
     config.alpn_protocols = vec![HTTP_1.to_vec()];
     Ok(Arc::new(config).into())
+}
+
+fn read_pem<T>(
+    what: &'static str,
+    path: &Path,
+    parse: impl FnOnce(&[u8]) -> Result<T, pem::Error>,
+) -> Result<T, TlsError> {
+    let parsed = std::fs::read(path)
+        .map_err(pem::Error::Io)
+        .and_then(|text| parse(crate::frame::trim(&text)));
+    parsed.map_err(|cause| TlsError::Unreadable { what, path: path.to_owned(), cause })
 }
 
 /// The client's side. Reading the roots takes milliseconds, so it waits for the first `https` URL.

@@ -21,6 +21,10 @@ const SWEEP_PERIOD: Duration = Duration::from_secs(2);
 pub(super) struct Pool {
     pub route: Route,
     /// The most recently used is last.
+    #[expect(
+        clippy::vec_box,
+        reason = "a connection is large, and each request moves it several times"
+    )]
     idle: RefCell<Vec<Box<Connection>>>,
     /// How many at the start of `idle` have not been used since the last sweep.
     unused: Cell<usize>,
