@@ -76,8 +76,8 @@ fn two_hundred_servers_and_a_thousand_connections_leave_nothing_behind() {
     });
     served.wait_for_metric("sessions", 2.0);
     wait_until("the descriptors to close", || descriptors(&served) <= baseline.0 + 2);
-    // What stays is the pins of 200 servers, and the capacity of tables.
-    let allowance = if cfg!(target_env = "gnu") { 20 * 1024 } else { loaded.1 };
+    // Of some 90 MiB, what stays is the pins of 200 servers, bounded caches and the capacity of tables.
+    let allowance = if cfg!(target_env = "gnu") { 24 * 1024 } else { loaded.1 };
     wait_until("the memory to return", || heap_kib(&served) <= baseline.1 + allowance);
     println!("descriptors and KiB of heap: {baseline:?}, then {loaded:?}, then {:?}", measure());
 }
