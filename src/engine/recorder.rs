@@ -154,6 +154,7 @@ fn wording(scope: &Scope<'_>, entry: &Entry<'_>, finding: &Finding) -> String {
         ("", Some(tool), _) => label(tool).into_owned(),
         (server, Some(tool), _) => format!("{server}/{}", label(tool)),
         (_, None, "") => "a message".to_owned(),
+        ("", None, method) => method.to_owned(),
         (server, None, method) if entry.kind == Kind::ServerMessage => {
             format!("{method} from {server}")
         }

@@ -35,11 +35,6 @@ pub(super) enum Exit {
 }
 
 impl Handle {
-    /// `text` without anything that looks like a secret, or that the server was given as one.
-    pub(super) fn mask(&self, text: &str) -> String {
-        self.stderr.borrow().mask(text)
-    }
-
     pub(super) fn last_words(&self) -> String {
         self.stderr.borrow().tail()
     }
@@ -49,11 +44,11 @@ impl Handle {
 pub(super) fn start(
     links: &Links,
     address: Address,
-    name: &str,
+    stderr: Stderr,
     launch: &Launch,
     running: mpsc::Sender<()>,
 ) -> Result<Handle, SpawnError> {
-    let stderr = Rc::new(RefCell::new(Stderr::new(launch, name)));
+    let stderr = Rc::new(RefCell::new(stderr));
     let (launch, log) =
         (Launch { protected: links.gateway.protected(), ..launch.clone() }, Rc::clone(&stderr));
     let (child, pipes) = Child::spawn(&launch, move |line| log.borrow_mut().take_line(line))?;

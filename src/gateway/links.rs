@@ -10,6 +10,8 @@ use tokio::task::spawn_local;
 
 use super::config::{Endpoint, ServerConfig};
 use super::hub::WeakHub;
+use super::screen::Screen;
+use super::stderr::Stderr;
 use super::{Gateway, ServerState, child, remote};
 use crate::audit::capture::Capture;
 use crate::detect;
@@ -47,6 +49,8 @@ struct Link {
     /// The client whose login the server is reached with, if each has its own.
     owner: Option<Arc<str>>,
     connection: Option<(Address, Connection)>,
+    /// For what the server writes that is no message.
+    screen: Screen,
 }
 
 /// Names one life of one session's connection, so that a late event from an earlier one is ignored.
@@ -89,7 +93,8 @@ impl Links {
         config: Arc<ServerConfig>,
         owner: Option<Arc<str>>,
     ) {
-        self.links.insert(session, Link { config, owner, connection: None });
+        self.links
+            .insert(session, Link { config, owner, connection: None, screen: Screen::default() });
     }
 
     pub(super) fn remove(&mut self, session: SessionKey) {
@@ -122,15 +127,7 @@ impl Links {
             Action::Disconnect(session) => {
                 self.disconnect(session, &String::from_utf8_lossy(bytes))
             }
-            Action::Noise(session) => {
-                let server = self.links.get(&session).map(|link| link.config.name.as_str());
-                let line = String::from_utf8_lossy(bytes);
-                let line = match self.connection(session) {
-                    Some(Connection::Child(child)) => child.mask(&line),
-                    _ => detect::mask(&line).into_owned(),
-                };
-                tracing::warn!(server, "not a message, so dropped: {}", printable(&line));
-            }
+            Action::Noise(session) => self.log_noise(session, &String::from_utf8_lossy(bytes)),
             Action::Deliver { .. } => {}
         }
     }
@@ -158,7 +155,7 @@ impl Links {
 
     /// Starts a session's server now, unless it runs.
     pub(super) fn connect(&mut self, session: SessionKey, policy: &Policy) {
-        let Some(Link { config, owner, connection: None }) = self.links.get(&session) else {
+        let Some(Link { config, owner, connection: None, .. }) = self.links.get(&session) else {
             return;
         };
         let (config, owner) = (Arc::clone(config), owner.clone());
@@ -167,12 +164,17 @@ impl Links {
         };
         self.connections_made += 1;
         let address = Address { session, life: self.connections_made };
+        let screen = config.endpoint.as_ref().map(Screen::of).unwrap_or_default();
         let connection = match &config.endpoint {
-            Ok(Endpoint::Child(launch)) => {
-                child::start(self, address, &config.name, launch, running)
-                    .map(Connection::Child)
-                    .map_err(|error| error.to_string())
-            }
+            Ok(Endpoint::Child(launch)) => child::start(
+                self,
+                address,
+                Stderr::new(launch, &config.name, screen.clone()),
+                launch,
+                running,
+            )
+            .map(Connection::Child)
+            .map_err(|error| error.to_string()),
             Ok(Endpoint::Remote(remote)) => {
                 let upstream =
                     remote::open(self, address, remote, owner, policy.limits.message_bytes);
@@ -182,7 +184,7 @@ impl Links {
         };
         match (connection, self.links.get_mut(&session)) {
             (Ok(connection), Some(link)) => {
-                link.connection = Some((address, connection));
+                (link.connection, link.screen) = (Some((address, connection)), screen);
                 self.report(session, ServerState::Starting, None);
             }
             (Ok(_), None) => {}
@@ -254,6 +256,13 @@ impl Links {
             if let Some(mut done) = done {
                 done.recv().await;
             }
+        }
+    }
+
+    fn log_noise(&mut self, session: SessionKey, line: &str) {
+        let Some(Link { config, screen, .. }) = self.links.get_mut(&session) else { return };
+        if let Some(line) = screen.line(line) {
+            tracing::warn!(server = config.name, "not a message, so dropped: {line}");
         }
     }
 

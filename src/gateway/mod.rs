@@ -17,6 +17,7 @@ pub mod rehearsal;
 mod reload;
 mod remote;
 mod roster;
+mod screen;
 mod stderr;
 pub mod stdio;
 

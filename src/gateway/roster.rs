@@ -48,6 +48,8 @@ pub(super) struct Roster {
     sessions: HashMap<SessionKey, Seat>,
     /// Shared sessions by their server's name. Clients with other credentials get another one.
     shared: HashMap<String, Vec<SessionKey>>,
+    /// No second client will ever come, as on stdio.
+    pub(super) is_private: bool,
     last_client: u64,
     sessions_made: u64,
     seed: [u8; 32],
@@ -81,6 +83,7 @@ impl Roster {
             clients,
             sessions,
             shared,
+            is_private: false,
             last_client: 0,
             sessions_made: 0,
             seed,
@@ -114,10 +117,8 @@ impl Roster {
         &self,
         session: SessionKey,
     ) -> Option<Pin<Box<dyn Future<Output = ()>>>> {
-        let seat = self
-            .sessions
-            .get(&session)
-            .filter(|seat| !seat.config.share || self.clients.len() == 1)?;
+        let seat =
+            self.sessions.get(&session).filter(|seat| !seat.config.share || self.is_private)?;
         self.clients.get(seat.clients.first()?)?.outlet.backlog()
     }
 }

@@ -92,9 +92,12 @@ async fn serve(gateway: Arc<Gateway>, name: &str) -> Result<Ending, Error> {
     };
     let client =
         hub.connect(Target::All, peer, Rc::clone(&stdout) as _).map_err(std::io::Error::other)?;
-    if wraps_child {
-        hub.run(Blame::Client(client), |state| state.start_servers_of(client));
-    }
+    hub.run(Blame::Client(client), |state| {
+        state.roster.is_private = true;
+        if wraps_child {
+            state.start_servers_of(client);
+        }
+    });
 
     let reader = spawn_local(read_client(hub.clone(), client, stdin, Rc::clone(&stdout)));
     let stop_reading = reader.abort_handle();

@@ -34,7 +34,6 @@ pub struct Child {
     /// A sandboxed package is fetched first, while its pipes wait.
     installing: Option<JoinHandle<Option<Process>>>,
     process: Option<Process>,
-    log: Log,
 }
 
 pub struct Pipes {
@@ -69,30 +68,24 @@ impl Child {
     ) -> Result<(Self, Pipes), SpawnError> {
         let log = Log::new(on_stderr);
         let Some(package) = Package::of(launch) else { return Self::spawn_as_it_is(launch, log) };
-        let ((pipes, ends), its_log) = (Pipes::new(launch)?, log.clone());
+        let (pipes, ends) = Pipes::new(launch)?;
         let installing = spawn_local(async move {
-            let installed = package.install(its_log.clone()).await;
-            let started =
-                installed.and_then(|launch| Process::start(&launch, ends, its_log.clone()));
-            started.inspect_err(|error| its_log.note(&error.to_string())).ok()
+            let installed = package.install(log.clone()).await;
+            let started = installed.and_then(|launch| Process::start(&launch, ends, log.clone()));
+            started.inspect_err(|error| log.note(&error.to_string())).ok()
         });
-        Ok((Self { installing: Some(installing), process: None, log }, pipes))
+        Ok((Self { installing: Some(installing), process: None }, pipes))
     }
 
     pub(super) fn spawn_as_it_is(launch: &Launch, log: Log) -> Result<(Self, Pipes), SpawnError> {
         let (pipes, ends) = Pipes::new(launch)?;
-        let process = Some(Process::start(launch, ends, log.clone())?);
-        Ok((Self { installing: None, process, log }, pipes))
+        let process = Some(Process::start(launch, ends, log)?);
+        Ok((Self { installing: None, process }, pipes))
     }
 
     /// While the server's own process runs.
     pub fn id(&self) -> Option<u32> {
         self.process.as_ref()?.leader.id()
-    }
-
-    /// The last 4 KiB of the server's stderr, not yet masked.
-    pub fn stderr_tail(&self) -> String {
-        self.log.tail()
     }
 
     /// Waits until the server's own process has exited and its stderr is read. Its descendants

@@ -1,7 +1,6 @@
 //! Draining a child's stderr in bounded memory.
 
 use std::cell::RefCell;
-use std::collections::VecDeque;
 use std::rc::Rc;
 
 use tokio::io::AsyncReadExt;
@@ -10,13 +9,11 @@ use super::Stream;
 
 /// The rest of a longer line is left out.
 const LINE_BYTES: usize = 4 << 10;
-const TAIL_BYTES: usize = 4 << 10;
 const READ_BYTES: usize = 32 << 10;
 
-/// Where a child's stderr goes: each line to a callback, and the last bytes to a tail.
+/// The callback that gets each line of a child's stderr.
 #[derive(Clone)]
 pub(super) struct Log {
-    tail: Rc<RefCell<VecDeque<u8>>>,
     on_line: Rc<RefCell<OnLine>>,
 }
 
@@ -24,7 +21,7 @@ type OnLine = dyn FnMut(&str);
 
 impl Log {
     pub fn new(on_line: impl FnMut(&str) + 'static) -> Self {
-        Self { tail: Rc::default(), on_line: Rc::new(RefCell::new(on_line)) }
+        Self { on_line: Rc::new(RefCell::new(on_line)) }
     }
 
     pub async fn drain(self, mut stderr: Stream) {
@@ -32,7 +29,6 @@ impl Log {
         let mut lines = Lines { partial: Vec::new(), skipping: false, on_line };
         let mut chunk = Vec::with_capacity(READ_BYTES);
         while let Ok(1..) = stderr.read_buf(&mut chunk).await {
-            self.keep(&chunk);
             lines.push(&chunk);
             chunk.clear();
         }
@@ -41,29 +37,7 @@ impl Log {
 
     /// Adds a line of the gateway's own.
     pub fn note(&self, line: &str) {
-        self.keep(line.as_bytes());
         self.on_line.borrow_mut()(line);
-    }
-
-    pub fn tail(&self) -> String {
-        let mut kept = self.tail.borrow_mut();
-        let cut = kept.len() == TAIL_BYTES;
-        let text = String::from_utf8_lossy(kept.make_contiguous());
-        // The end of a word that was cut may be the end of a secret, which no mask would recognise.
-        let whole = text
-            .trim_end()
-            .split_once(char::is_whitespace)
-            .filter(|_| cut)
-            .map_or(&*text, |(_, rest)| rest);
-        whole.trim().to_owned()
-    }
-
-    fn keep(&self, bytes: &[u8]) {
-        let mut kept = self.tail.borrow_mut();
-        let (_, last) = bytes.split_at(bytes.len().saturating_sub(TAIL_BYTES));
-        let excess = (kept.len() + last.len()).saturating_sub(TAIL_BYTES);
-        kept.drain(..excess);
-        kept.extend(last);
     }
 }
 
@@ -117,13 +91,5 @@ mod tests {
             lines.push(chunk);
         }
         assert_eq!(seen, ["one", "two", &format!("{} [cut]", "x".repeat(LINE_BYTES)), "three"]);
-    }
-
-    #[test]
-    fn the_tail_never_starts_inside_a_word() {
-        let log = Log::new(|_| {});
-        log.keep(&[b'k'; TAIL_BYTES]);
-        log.keep(b" fatal: no such table\n");
-        assert_eq!(log.tail(), "fatal: no such table");
     }
 }

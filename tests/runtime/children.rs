@@ -63,10 +63,18 @@ async fn start_tree() -> (Child, Vec<String>) {
 }
 
 pub async fn output_of(launch: &Launch) -> (u8, String, String) {
-    let (mut child, Pipes { mut stdout, .. }) = Child::spawn(launch, |_| {}).unwrap();
+    let (mut child, Pipes { mut stdout, .. }, stderr) = spawn_with_stderr(launch);
     let mut output = String::new();
     stdout.read_to_string(&mut output).await.unwrap();
-    (exit_code(child.wait().await.unwrap()), output, child.stderr_tail())
+    (exit_code(child.wait().await.unwrap()), output, stderr.take().join("\n"))
+}
+
+fn spawn_with_stderr(launch: &Launch) -> (Child, Pipes, Rc<RefCell<Vec<String>>>) {
+    let lines = Rc::new(RefCell::new(Vec::new()));
+    let seen = Rc::clone(&lines);
+    let (child, pipes) =
+        Child::spawn(launch, move |line| seen.borrow_mut().push(line.to_owned())).unwrap();
+    (child, pipes, lines)
 }
 
 #[test]
@@ -120,11 +128,11 @@ fn the_tree_ends_when_its_owner_is_killed() {
 #[test]
 fn a_server_that_exits_on_end_of_input_keeps_its_status() {
     on_each_backend(async || {
-        let (mut child, pipes) =
-            Child::spawn(&shell("cat; echo last words >&2; exit 7"), |_| {}).unwrap();
+        let (mut child, pipes, stderr) =
+            spawn_with_stderr(&shell("cat; echo last words >&2; exit 7"));
         drop(pipes.stdin);
         assert_eq!(exit_code(child.shutdown().await.unwrap()), 7);
-        assert_eq!(child.stderr_tail(), "last words");
+        assert_eq!(stderr.take(), ["last words"]);
     });
 }
 
@@ -133,15 +141,12 @@ fn a_flood_on_stderr_is_drained_and_bounded() {
     on_each_backend(async || {
         let flood =
             shell("head -c 10000000 /dev/zero | tr '\\0' x >&2; echo ' the end' >&2; echo answer");
-        let lines = Rc::new(RefCell::new(Vec::new()));
-        let seen = Rc::clone(&lines);
-        let (mut child, mut pipes) =
-            Child::spawn(&flood, move |line| seen.borrow_mut().push(line.len())).unwrap();
+        let (mut child, mut pipes, stderr) = spawn_with_stderr(&flood);
         let mut answer = String::new();
         pipes.stdout.read_to_string(&mut answer).await.unwrap();
         child.wait().await.unwrap();
-        assert_eq!((answer.as_str(), child.stderr_tail().as_str()), ("answer\n", "the end"));
-        assert_eq!(*lines.borrow(), [4096 + " [cut]".len()]);
+        assert_eq!(answer, "answer\n");
+        assert_eq!(stderr.take(), [format!("{} [cut]", "x".repeat(4096))]);
     });
 }
 

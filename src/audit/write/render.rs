@@ -205,7 +205,7 @@ pub(super) fn details(out: &mut Vec<u8>, scope: &Scope<'_>, entry: &Entry<'_>) {
     }
     if let Some(result) = entry.result {
         number(out, br#""result_bytes":"#, result.bytes as u64);
-        digest(out, br#""result_digest":"sha256:"#, &result.digest);
+        digest(out, br#""result_digest":"blake3:"#, &result.digest);
     }
     if let Some(request) = entry.request {
         out.extend_from_slice(br#""request":"#);
