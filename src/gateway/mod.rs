@@ -12,6 +12,7 @@ mod hub;
 mod links;
 pub mod log;
 pub mod machine;
+mod otlp;
 mod probe;
 pub mod rehearsal;
 mod reload;
@@ -102,6 +103,7 @@ pub struct Gateway {
     options: Options,
     selection: Selection,
     recorder: Option<Recorder>,
+    _exporter: Option<otlp::Exporter>,
     counters: Arc<Shared>,
     loader: Mutex<reload::Loader>,
     health: Mutex<health::Monitor>,
@@ -115,9 +117,11 @@ impl Gateway {
     }
 
     fn with_loader(options: Options, loader: reload::Loader) -> Result<Arc<Self>, Error> {
+        let recorder = options.home.as_ref().map(Recorder::open).transpose()?;
         Ok(Arc::new(Self {
             selection: Backend::select(options.io)?,
-            recorder: options.home.as_ref().map(Recorder::open).transpose()?,
+            _exporter: recorder.as_ref().and_then(|it| otlp::start(it, &loader.current().policy)),
+            recorder,
             counters: Arc::default(),
             loader: Mutex::new(loader),
             health: Mutex::default(),
