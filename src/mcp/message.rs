@@ -183,6 +183,11 @@ impl<'f> Message<'f> {
         self.params()?.get(key)
     }
 
+    /// The tool, prompt, resource or task that the request is about.
+    pub fn subject(&self) -> Option<&'f str> {
+        self.param(self.method.subject_member()?)?.as_str()
+    }
+
     /// A member of the `_meta` of the parameters or the result.
     #[inline]
     pub fn meta(&self, key: &str) -> Option<Json<'f>> {
@@ -202,7 +207,7 @@ fn refuse_variant(key: &str, known: &[&'static str]) -> Result<(), Violation> {
         .map_or(Ok(()), |known| Err(Violation::CaseVariant(known)))
 }
 
-/// A request id or progress token as its sender wrote it, so `7` and `"7"` differ.
+/// A request id or progress token as JSON text, so `7` and `"7"` differ.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Id(SmallVec<[u8; 40]>);
 
@@ -210,7 +215,10 @@ impl Id {
     /// `None` unless the value is a short string or is written as an integer.
     #[inline]
     pub fn of(value: Json<'_>) -> Option<Self> {
-        Self::bytes_of(value).map(|bytes| Self(SmallVec::from_slice(bytes)))
+        let bytes = Self::bytes_of(value)?;
+        // A peer that echoes a string escapes it in its own way.
+        let escaped = value.as_str().filter(|_| bytes.contains(&b'\\'));
+        Some(escaped.map_or_else(|| Self(SmallVec::from_slice(bytes)), Self::string))
     }
 
     #[inline]

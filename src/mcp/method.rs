@@ -115,7 +115,7 @@ impl Method {
     }
 
     /// The parameter that says what the request is about, which `Mcp-Name` mirrors.
-    pub fn subject_member(self) -> Option<&'static str> {
+    pub(super) fn subject_member(self) -> Option<&'static str> {
         match self {
             Self::CallTool | Self::GetPrompt => Some("name"),
             Self::ReadResource => Some("uri"),

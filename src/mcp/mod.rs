@@ -13,7 +13,7 @@ pub use self::method::Method;
 pub use self::refusal::{Code, Executed, Form, Refusal};
 pub use self::revision::{Era, Revision};
 
-/// Keys of `_meta` that revisions from 2026-07-28 define.
+/// Keys of `_meta` that the protocol defines.
 pub mod meta {
     pub const PROTOCOL_VERSION: &str = "io.modelcontextprotocol/protocolVersion";
     pub const CLIENT_CAPABILITIES: &str = "io.modelcontextprotocol/clientCapabilities";
@@ -21,6 +21,7 @@ pub mod meta {
     pub const SERVER_INFO: &str = "io.modelcontextprotocol/serverInfo";
     pub const LOG_LEVEL: &str = "io.modelcontextprotocol/logLevel";
     pub const SUBSCRIPTION_ID: &str = "io.modelcontextprotocol/subscriptionId";
+    pub const RELATED_TASK: &str = "io.modelcontextprotocol/related-task";
 }
 
 /// JSON-RPC error codes.
@@ -32,7 +33,6 @@ pub mod code {
     pub const INTERNAL_ERROR: i64 = -32603;
     pub const RESOURCE_NOT_FOUND: i64 = -32002;
     pub const HEADER_MISMATCH: i64 = -32020;
-    pub const MISSING_CAPABILITY: i64 = -32021;
     pub const UNSUPPORTED_VERSION: i64 = -32022;
     pub const URL_ELICITATION_REQUIRED: i64 = -32042;
     /// The gateway's own, outside the range that JSON-RPC reserves.

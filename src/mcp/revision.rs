@@ -27,6 +27,12 @@ impl Revision {
         Self::ALL.into_iter().find(|revision| revision.name() == name)
     }
 
+    /// The revision for a client whose `initialize` asks for `name`, or a server that answers with it.
+    pub fn of_handshake(name: Option<&str>) -> Self {
+        let named = name.and_then(Self::from_name);
+        named.filter(|revision| revision.era() == Era::Legacy).unwrap_or(Self::LATEST_LEGACY)
+    }
+
     pub const fn name(self) -> &'static str {
         match self {
             Self::November2024 => "2024-11-05",

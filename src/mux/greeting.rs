@@ -4,10 +4,10 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Map, Value, json};
 
-use super::{Board, Errand, Mux};
+use super::{Asker, Board, Errand, Mux};
 use crate::frame::{Json, OwnedFrame, Surrogates};
 use crate::mcp::{Era, Method, Revision, compose, meta};
-use crate::session::{Delivery, Incoming, Parked, Route, SessionKey, Status};
+use crate::session::{Incoming, Parked, Route, SessionKey};
 
 /// Instructions can be delivered only in the handshake, so it waits this long for them.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -18,11 +18,6 @@ pub(super) enum State {
     Asked(Instant),
     Failed,
     Known { capabilities: Value, instructions: Option<String> },
-}
-
-pub(super) struct Pending {
-    pub(super) request: Parked,
-    revision: Revision,
 }
 
 impl State {
@@ -38,21 +33,15 @@ impl State {
 
 impl Mux {
     pub(super) fn take_greeting(&mut self, board: &mut Board<'_, '_>, request: Incoming<'_>) {
-        let asked = request
-            .message
-            .param("protocolVersion")
-            .and_then(Json::as_str)
-            .and_then(Revision::from_name);
+        let asked = request.message.param("protocolVersion").and_then(Json::as_str);
         let revision = match request.era {
-            Era::Legacy => {
-                asked.filter(|asked| asked.era() == Era::Legacy).unwrap_or(Revision::LATEST_LEGACY)
-            }
+            Era::Legacy => Revision::of_handshake(asked),
             Era::Modern => Revision::LATEST,
         };
         if request.era == Era::Legacy {
             self.hello = Some(request.park());
         }
-        self.greetings.push(Pending { request: request.park(), revision });
+        self.greetings.push((Asker::of(&request), revision));
         let due = self
             .members
             .iter()
@@ -131,14 +120,8 @@ impl Mux {
         if self.greetings.is_empty() || starting.any(|since| board.cx.now < since + PATIENCE) {
             return;
         }
-        for Pending { request, revision } in std::mem::take(&mut self.greetings) {
-            if let Some(id) = &request.id {
-                board.cx.outbox.tell(
-                    request.route,
-                    Delivery::Reply(Status::Ok),
-                    compose::result(id, self.merged_greeting(revision)),
-                );
-            }
+        for (asker, revision) in std::mem::take(&mut self.greetings) {
+            asker.answer(board.cx, self.merged_greeting(revision));
         }
     }
 

@@ -15,7 +15,9 @@ use crate::session::{
 const PATIENCE: Duration = Duration::from_secs(2);
 /// How often a server that could not be subscribed to is tried again.
 const RETRY_EVERY: Duration = Duration::from_secs(5);
+/// A client's subscriptions, and the size of the request for each, which is kept.
 const MAX_LISTENS: usize = 64;
+const MAX_LISTEN_BYTES: usize = 256 << 10;
 const LISTS: [(Method, &str); 3] = [
     (Method::ToolsChanged, "toolsListChanged"),
     (Method::PromptsChanged, "promptsListChanged"),
@@ -54,13 +56,15 @@ impl Listen {
 
 impl Mux {
     pub(super) fn take_listen(&mut self, board: &mut Board<'_, '_>, request: Incoming<'_>) {
-        if self.listens.len() >= MAX_LISTENS {
+        if self.listens.len() >= MAX_LISTENS
+            || request.message.root().raw().len() > MAX_LISTEN_BYTES
+        {
             return self.refuse(
                 board,
                 &request,
                 Code::ResourceLimit,
                 code::REFUSED,
-                "too many subscriptions are open",
+                "the subscription is too large, or too many are open",
             );
         }
         let is_known = |key: &str| {

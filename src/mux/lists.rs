@@ -5,11 +5,11 @@ use std::time::{Duration, Instant};
 
 use hashbrown::HashMap;
 
-use super::routing::Lookup;
-use super::{Board, Errand, Member, Mux, names};
+use super::outward::string_at;
+use super::{Asker, Board, Errand, Member, Mux, names};
 use crate::frame::{Json, OwnedFrame, Splice, Surrogates, quoted};
 use crate::mcp::{Code, Era, Id, Method, code, compose, meta};
-use crate::session::{Delivery, Incoming, Parked, Route, SessionKey, Status};
+use crate::session::{Incoming, Parked, SessionKey};
 
 /// How long a list waits for a server, counted from its start if it is still starting.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -98,13 +98,6 @@ struct Fetch {
     stock: Stock,
 }
 
-pub(super) struct Pending {
-    pub(super) route: Route,
-    pub(super) id: Id,
-    era: Era,
-    kind: usize,
-}
-
 impl Shelf {
     pub(super) fn original(&self, merged: &str) -> Option<&str> {
         self.stock.originals.get(merged).map(String::as_str)
@@ -130,9 +123,7 @@ impl Stock {
             .into_iter()
             .flat_map(Json::items)
         {
-            let Some((key, original)) =
-                entry.get(kind.key).and_then(|key| Some((key, key.as_str()?)))
-            else {
+            let Some((key, original)) = string_at(entry, kind.key) else {
                 continue;
             };
             let name = match kind.key {
@@ -168,14 +159,14 @@ impl Mux {
         request: Incoming<'_>,
         kind: usize,
     ) {
-        let pending = Pending { route: request.route, id: request.id(), era: request.era, kind };
+        let asker = Asker::of(&request);
         match request
             .message
             .param("cursor")
             .filter(|cursor| !cursor.is_null())
             .map(|cursor| cursor.as_str()?.parse().ok())
         {
-            Some(Some(offset)) => self.answer_list(board, &pending, offset),
+            Some(Some(offset)) => self.answer_list(board, &asker, kind, offset),
             Some(None) => self.refuse(
                 board,
                 &request,
@@ -184,8 +175,9 @@ impl Mux {
                 "the cursor is not one that this list gave",
             ),
             None => {
-                self.listings.push(pending);
+                self.listings.push((asker, kind));
                 self.fetch_for(board, &request, None, &[kind]);
+                self.settle_lists(board);
             }
         }
     }
@@ -234,7 +226,6 @@ impl Mux {
         for (session, kind) in started {
             self.fetch_page(board, session, kind, None);
         }
-        self.settle_lists(board);
     }
 
     fn fetch_page(
@@ -293,52 +284,29 @@ impl Mux {
             self.announce(board.cx, changed);
         }
         self.settle_lists(board);
+        self.reroute(board);
     }
 
-    /// Answers the lists, and routes the requests, that need wait no longer.
+    /// Answers the lists that need wait no longer.
     pub(super) fn settle_lists(&mut self, board: &mut Board<'_, '_>) {
-        let now = board.cx.now;
-        let awaited = |members: &[Member], kind: usize| {
-            members
-                .iter()
-                .filter_map(|member| member.shelves.get(kind))
-                .any(|shelf| shelf.is_awaited(now))
-        };
-        for pending in self
-            .listings
-            .extract_if(.., |pending| !awaited(&self.members, pending.kind))
-            .collect::<Vec<_>>()
-        {
-            for shelf in
-                self.members.iter_mut().filter_map(|member| member.shelves.get_mut(pending.kind))
-            {
+        let (now, members) = (board.cx.now, &self.members);
+        let due = self.listings.extract_if(.., |(_, kind)| !is_awaited(members, *kind, now));
+        for (asker, kind) in due.collect::<Vec<_>>() {
+            for shelf in self.members.iter_mut().filter_map(|member| member.shelves.get_mut(kind)) {
                 shelf.missed = shelf.fetch.is_some();
             }
-            self.answer_list(board, &pending, 0);
-        }
-        if self.unrouted.is_empty() {
-            return;
-        }
-        // What has become routable goes at once, however slow the other servers are.
-        let lookup = if (0..KINDS.len()).any(|kind| awaited(&self.members, kind)) {
-            Lookup::Awaited
-        } else {
-            Lookup::Done
-        };
-        for request in std::mem::take(&mut self.unrouted) {
-            let sessions = &mut *board.sessions;
-            request.resume(board.cx, |cx, request| {
-                self.route(&mut Board { cx, sessions }, request, lookup)
-            });
+            self.answer_list(board, &asker, kind, 0);
         }
     }
 
-    fn answer_list(&self, board: &mut Board<'_, '_>, pending: &Pending, offset: usize) {
-        let shelves = || {
-            self.members
-                .iter()
-                .filter_map(|member| Some((member, member.shelves.get(pending.kind)?)))
-        };
+    /// Whether any list of any server is still worth waiting for.
+    pub(super) fn awaits_lists(&self, now: Instant) -> bool {
+        (0..KINDS.len()).any(|kind| is_awaited(&self.members, kind, now))
+    }
+
+    fn answer_list(&self, board: &mut Board<'_, '_>, asker: &Asker, kind: usize, offset: usize) {
+        let shelves =
+            || self.members.iter().filter_map(|member| Some((member, member.shelves.get(kind)?)));
         let mut entries = shelves()
             .flat_map(|(member, shelf)| {
                 shelf.stock.entries.iter().map(move |entry| (member, entry))
@@ -349,20 +317,19 @@ impl Mux {
         while page.len() < PAGE_BYTES
             && let Some((_, (member, Entry { before, name, after }))) = entries.next()
         {
-            let name = if matches!(pending.kind, RESOURCES | TEMPLATES) {
-                self.exposed_uri(member, pending.kind, name)
+            let name = if matches!(kind, RESOURCES | TEMPLATES) {
+                self.exposed_uri(member, kind, name)
             } else {
                 name.into()
             };
             page.extend([if page.is_empty() { "" } else { "," }, before, &quoted(&name), after]);
         }
-        let member =
-            KINDS.get(pending.kind).and_then(|kind| kind.method.list_member()).unwrap_or_default();
+        let member = KINDS.get(kind).and_then(|kind| kind.method.list_member()).unwrap_or_default();
         let cursor = entries
             .next()
             .map(|(next, _)| format!(r#","nextCursor":"{next}""#))
             .unwrap_or_default();
-        let modern = (pending.era == Era::Modern).then(|| {
+        let modern = (asker.era == Era::Modern).then(|| {
             let ttl_ms = shelves().filter_map(|(_, shelf)| if shelf.missed { Some(0) } else { shelf.stock.ttl_ms }).min().unwrap_or(0);
             let (key, info) = (meta::SERVER_INFO, compose::own_info());
             format!(r#","resultType":"complete","ttlMs":{ttl_ms},"cacheScope":"private","_meta":{{"{key}":{info}}}"#)
@@ -371,10 +338,10 @@ impl Mux {
             r#"{{"{member}":[{page}]{cursor}{}}}"#,
             modern.as_deref().unwrap_or_default()
         );
-        board.cx.outbox.tell(
-            pending.route,
-            Delivery::Reply(Status::Ok),
-            compose::result(&pending.id, result),
-        );
+        asker.answer(board.cx, result);
     }
+}
+
+fn is_awaited(members: &[Member], kind: usize, now: Instant) -> bool {
+    members.iter().filter_map(|member| member.shelves.get(kind)).any(|shelf| shelf.is_awaited(now))
 }

@@ -11,21 +11,25 @@ mod listen;
 mod lists;
 pub mod names;
 mod outward;
+mod received;
 mod resources;
 mod routing;
 mod switchboard;
 
+use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Instant;
 
 use hashbrown::HashMap;
 use slab::Slab;
 
-pub use self::switchboard::{Binding, Received, Switchboard};
+pub use self::received::Received;
+pub use self::switchboard::{Binding, Switchboard};
 use crate::engine::{Scope, Server};
-use crate::mcp::{Code, Refusal};
+use crate::mcp::{Code, Era, Id, Refusal, Revision, compose};
 use crate::session::{
-    ClientKey, Context, Incoming, Parked, Peer, Route, Session, SessionKey, Stream,
+    ClientKey, Context, Delivery, Incoming, Parked, Peer, Route, Session, SessionKey, Status,
+    Stream,
 };
 
 /// Streams from here up are the mux's own; transports number theirs below.
@@ -40,10 +44,11 @@ struct Mux {
     /// What each of the mux's own streams is for.
     errands: HashMap<Stream, (SessionKey, Errand)>,
     last_stream: u64,
-    greetings: Vec<greeting::Pending>,
+    greetings: Vec<(Asker, Revision)>,
     /// The legacy client's `initialize`, for servers that are added later.
     hello: Option<Parked>,
-    listings: Vec<lists::Pending>,
+    /// Each with its list's position in [`lists::KINDS`].
+    listings: Vec<(Asker, usize)>,
     /// Requests that name something which no list has shown yet.
     unrouted: Vec<Parked>,
     listens: Vec<listen::Listen>,
@@ -67,6 +72,23 @@ enum Errand {
     Listen(u64),
     /// Its answer is of no interest.
     Notice,
+}
+
+/// Who waits for an answer that the mux puts together.
+struct Asker {
+    route: Route,
+    id: Id,
+    era: Era,
+}
+
+impl Asker {
+    fn of(request: &Incoming<'_>) -> Self {
+        Self { route: request.route, id: request.id(), era: request.era }
+    }
+
+    fn answer(&self, cx: &mut Context<'_>, result: impl Display) {
+        cx.outbox.tell(self.route, Delivery::Reply(Status::Ok), compose::result(&self.id, result));
+    }
 }
 
 /// What the mux works with during one event.
@@ -129,6 +151,7 @@ impl Mux {
             .map(|(index, member)| (member.prefix.clone(), index))
             .collect();
         self.errands.retain(|_, (session, _)| !old.contains_key(session));
+        self.links.forget(|session| old.contains_key(session));
         self.greet_newcomers(board);
         self.announce_all(board.cx);
         self.handle_tick(board);
@@ -137,7 +160,22 @@ impl Mux {
     fn handle_tick(&mut self, board: &mut Board<'_, '_>) {
         self.settle_greetings(board);
         self.settle_lists(board);
+        self.reroute(board);
         self.tend_listens(board);
+    }
+
+    /// Answers every request that the mux itself holds.
+    fn close(&mut self, cx: &mut Context<'_>, why: &str) {
+        self.end_listens(cx);
+        let message = format!("Ravelin could not complete the request: {why}.");
+        let refusal = Refusal::new(Code::UpstreamUnavailable, message);
+        let greetings = self.greetings.drain(..).map(|(asker, _)| asker);
+        for Asker { route, id, era } in
+            greetings.chain(self.listings.drain(..).map(|(asker, _)| asker))
+        {
+            cx.outbox.refuse(route, &id, era, &refusal);
+        }
+        self.unrouted.drain(..).for_each(|request| request.refuse(cx.outbox, &refusal));
     }
 
     /// How many of the client's requests the mux itself has yet to answer or route.

@@ -5,10 +5,8 @@ use std::borrow::Cow;
 use super::lists::RESOURCES;
 use super::{Board, Errand, FIRST_OWN_STREAM, Member, Mux, names};
 use crate::frame::{Json, OwnedFrame, Splice, Surrogates};
-use crate::mcp::Method;
+use crate::mcp::{Method, meta};
 use crate::session::{Delivery, Route, SessionKey};
-
-pub(super) const RELATED_TASK: &str = "io.modelcontextprotocol/related-task";
 
 /// A cleared message from a session.
 pub(super) struct Outward<'a> {
@@ -75,6 +73,7 @@ impl Mux {
 
     /// Puts task ids and resources in the client's terms, and says which server is asking.
     fn edit(&mut self, from: SessionKey, message: &Outward<'_>) -> Option<Vec<u8>> {
+        let member = self.members.iter().find(|member| member.session == from)?;
         let frame = OwnedFrame::scan(message.bytes.to_vec(), Surrogates::Replace).ok()?;
         let body = frame.root().get("result").or_else(|| frame.root().get("params"))?;
         let links = body
@@ -84,15 +83,15 @@ impl Mux {
             .filter(|block| block.str_at("type") == Some("resource_link"));
         links.filter_map(|block| block.str_at("uri")).for_each(|uri| self.links.add(uri, from));
 
-        let member = self.members.iter().find(|member| member.session == from)?;
         let mut splice = Splice::default();
-        let tasks = [Some(body), body.get("task"), body.dig(&["_meta", RELATED_TASK])];
-        for task in tasks.into_iter().filter_map(|task| task?.get("taskId")) {
-            splice
-                .replace_string(task, &[&member.prefix, names::SEPARATOR, task.as_str()?].concat());
+        let tasks = [Some(body), body.get("task"), body.dig(&["_meta", meta::RELATED_TASK])];
+        for (task, id) in tasks.into_iter().filter_map(|task| string_at(task?, "taskId")) {
+            splice.replace_string(task, &[&member.prefix, names::SEPARATOR, id].concat());
         }
-        if let Some(uri) = body.get("uri").filter(|_| message.method == Method::ResourceUpdated) {
-            splice.replace_string(uri, &self.exposed_uri(member, RESOURCES, uri.as_str()?));
+        if let Some((value, uri)) =
+            string_at(body, "uri").filter(|_| message.method == Method::ResourceUpdated)
+        {
+            splice.replace_string(value, &self.exposed_uri(member, RESOURCES, uri));
         }
         let inputs = body
             .get("inputRequests")
@@ -107,17 +106,28 @@ impl Mux {
 }
 
 fn may_need_edits(message: &Outward<'_>) -> bool {
-    // An escaped spelling of these words only costs its server the translation.
     let words: [&[u8]; 3] = [br#""taskId""#, br#""resource_link""#, br#""inputRequests""#];
     matches!(message.method, Method::Elicit | Method::ResourceUpdated)
         || words.iter().any(|word| memchr::memmem::find(message.bytes, word).is_some())
+        || may_escape_a_letter(message.bytes)
+}
+
+/// No honest encoder does, but a word that is spelled so would not be found.
+fn may_escape_a_letter(bytes: &[u8]) -> bool {
+    let start = br"\u00";
+    memchr::memmem::find_iter(bytes, start)
+        .any(|at| matches!(bytes.get(at + start.len()), Some(b'4'..=b'7')))
+}
+
+/// A member that is a string, and its text.
+pub(super) fn string_at<'f>(object: Json<'f>, key: &str) -> Option<(Json<'f>, &'f str)> {
+    let value = object.get(key)?;
+    Some((value, value.as_str()?))
 }
 
 /// The client sees one server, so its user could not otherwise tell who asks.
 fn name_the_asker(splice: &mut Splice, member: &Member, params: Json<'_>) {
-    if let Some((message, text)) =
-        params.get("message").and_then(|message| Some((message, message.as_str()?)))
-    {
+    if let Some((message, text)) = string_at(params, "message") {
         splice.replace_string(message, &format!("[{}] {text}", member.name));
     }
 }

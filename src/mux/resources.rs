@@ -23,6 +23,11 @@ impl Links {
             self.0.push_front((uri.to_owned(), session));
         }
     }
+
+    /// The key of a session that has gone is given to another, perhaps of another client.
+    pub(super) fn forget(&mut self, is_gone: impl Fn(&SessionKey) -> bool) {
+        self.0.retain(|(_, session)| !is_gone(session));
+    }
 }
 
 impl Mux {

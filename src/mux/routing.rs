@@ -1,15 +1,15 @@
 //! Takes each of the client's messages to the server that it is for.
 
 use super::lists::{self, PROMPTS, RESOURCES, TEMPLATES, TOOLS};
-use super::{Board, Errand, Member, Mux, names, outward, refusal};
+use super::{Asker, Board, Errand, Member, Mux, names, refusal};
 use crate::engine::Server;
 use crate::frame::{Json, Splice};
-use crate::mcp::{Code, Era, Form, Id, Method, Refusal, Shape, code, compose};
-use crate::session::{Delivery, Incoming, Route, SessionKey, Status};
+use crate::mcp::{Code, Era, Form, Id, Method, Refusal, Shape, code, meta};
+use crate::session::{Incoming, Route, SessionKey};
 
 /// Whether lists have been fetched to find out where a request goes.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Lookup {
+enum Lookup {
     Untried,
     Awaited,
     Done,
@@ -54,8 +54,8 @@ impl Mux {
             }
             !cancelled
         };
-        self.greetings.retain(|pending| keep(pending.request.route, pending.request.id.as_ref()));
-        self.listings.retain(|pending| keep(pending.route, Some(&pending.id)));
+        self.greetings.retain(|(asker, _)| keep(asker.route, Some(&asker.id)));
+        self.listings.retain(|(asker, _)| keep(asker.route, Some(&asker.id)));
         self.unrouted.retain(|request| keep(request.route, request.id.as_ref()));
         self.cancel_listens(board, chosen);
     }
@@ -80,11 +80,7 @@ impl Mux {
                 {
                     board.send(session, request.rerouted(self.errand(session, Errand::Notice)));
                 }
-                board.cx.outbox.tell(
-                    request.route,
-                    Delivery::Reply(Status::Ok),
-                    compose::result(&request.id(), "{}"),
-                );
+                Asker::of(&request).answer(board.cx, "{}");
             }
             _ => match lists::kind_of(method) {
                 Some(kind) => self.take_list(board, request, kind),
@@ -94,12 +90,7 @@ impl Mux {
     }
 
     /// Sends a request that names one tool, prompt, resource or task to its server.
-    pub(super) fn route(
-        &mut self,
-        board: &mut Board<'_, '_>,
-        request: Incoming<'_>,
-        lookup: Lookup,
-    ) {
+    fn route(&mut self, board: &mut Board<'_, '_>, request: Incoming<'_>, lookup: Lookup) {
         let may_list = lookup != Lookup::Done;
         let (message, method) = (request.message, request.message.method());
         let reference = |key| message.param("ref")?.get(key);
@@ -139,12 +130,10 @@ impl Mux {
                 splice.replace_string(subject, &own_name);
                 board.send_parked(session, request.park_as(splice.apply(message.root())));
             }
-            (Some(_), Destination::AfterLists(member, kinds)) => {
-                self.unrouted.push(request.park());
-                if lookup == Lookup::Untried {
-                    self.fetch_for(board, &request, member, kinds);
-                }
+            (Some(_), Destination::AfterLists(member, kinds)) if lookup == Lookup::Untried => {
+                self.look_up(board, &request, member, kinds);
             }
+            (Some(_), Destination::AfterLists(..)) => self.unrouted.push(request.park()),
             _ => {
                 let legacy_resource = request.era == Era::Legacy && message.param("uri").is_some();
                 let protocol_code =
@@ -157,6 +146,40 @@ impl Mux {
                     "no server offers what the request names",
                 );
             }
+        }
+    }
+
+    /// Puts a request aside while the lists that may tell its server are fetched.
+    fn look_up(
+        &mut self,
+        board: &mut Board<'_, '_>,
+        request: &Incoming<'_>,
+        member: Option<usize>,
+        kinds: &[usize],
+    ) {
+        let waiting: usize = self.unrouted.iter().map(|request| request.bytes.len()).sum();
+        if waiting + request.message.root().raw().len() > board.cx.policy.limits.message_bytes {
+            let why = "too much is already waiting for the servers' lists";
+            return self.refuse(board, request, Code::ResourceLimit, code::REFUSED, why);
+        }
+        self.unrouted.push(request.park());
+        self.fetch_for(board, request, member, kinds);
+        if !self.awaits_lists(board.cx.now) {
+            self.reroute(board);
+        }
+    }
+
+    /// What has become routable goes at once, however slow the other servers are.
+    pub(super) fn reroute(&mut self, board: &mut Board<'_, '_>) {
+        if self.unrouted.is_empty() {
+            return;
+        }
+        let lookup = if self.awaits_lists(board.cx.now) { Lookup::Awaited } else { Lookup::Done };
+        for request in std::mem::take(&mut self.unrouted) {
+            let sessions = &mut *board.sessions;
+            request.resume(board.cx, |cx, request| {
+                self.route(&mut Board { cx, sessions }, request, lookup)
+            });
         }
     }
 
@@ -198,7 +221,7 @@ impl Mux {
     fn take_answer(&mut self, board: &mut Board<'_, '_>, answer: Incoming<'_>) {
         let asker = answer.message.id().and_then(Json::as_u64).and_then(SessionKey::of_ask);
         let Some(session) = self.sessions().find(|session| Some(*session) == asker) else { return };
-        let task = answer.message.meta(outward::RELATED_TASK).and_then(|task| task.get("taskId"));
+        let task = answer.message.meta(meta::RELATED_TASK).and_then(|task| task.get("taskId"));
         match task.and_then(|task| Some((task, self.split(task.as_str()?)?.2))) {
             Some((task, own_id)) => {
                 let mut splice = Splice::default();

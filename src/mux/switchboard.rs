@@ -8,24 +8,16 @@ use hashbrown::HashMap;
 use slab::Slab;
 
 use super::outward::Outward;
+use super::received::{Received, read};
 use super::{Board, Mux, refusal};
-use crate::engine::{Engine, Server, Sweep};
-use crate::frame::{Json, Scanner, Surrogates};
+use crate::engine::{Engine, Server};
+use crate::frame::{Scanner, Surrogates};
 use crate::mcp::{Code, Refusal, Shape};
 use crate::policy::Policy;
 use crate::session::{
     Action, Arrival, ClientKey, Context, Incoming, Outbox, Peer, PostKind, Rejected, Route,
-    Session, SessionKey, Settings, Unreadable,
+    Session, SessionKey, Settings,
 };
-
-/// A peer's frame.
-#[derive(Clone, Copy)]
-pub enum Received<'a> {
-    Bytes(&'a [u8]),
-    /// A large one, which has been scanned and swept aside.
-    Prepared(Json<'a>, Option<&'a Sweep>),
-    Unreadable(Unreadable<'a>),
-}
 
 /// What a client is connected to.
 pub enum Binding {
@@ -266,14 +258,7 @@ impl Switchboard {
             board.sessions.iter_mut().for_each(|(_, session)| session.close(board.cx, why));
             for client in clients.values_mut() {
                 if let Client::Merged(mux) = client {
-                    mux.end_listens(board.cx);
-                    let refusal = Refusal::new(
-                        Code::UpstreamUnavailable,
-                        format!("Ravelin could not route the request: {why}."),
-                    );
-                    mux.unrouted
-                        .drain(..)
-                        .for_each(|request| request.refuse(board.cx.outbox, &refusal));
+                    mux.close(board.cx, why);
                 }
             }
         });
@@ -361,33 +346,6 @@ impl Switchboard {
             sweep: None,
         };
         event(&mut Board { cx, sessions: &mut self.sessions }, &mut self.clients)
-    }
-}
-
-impl<'a> Received<'a> {
-    fn sweep(&self) -> Option<&'a Sweep> {
-        if let Self::Prepared(_, sweep) = self { *sweep } else { None }
-    }
-}
-
-#[inline]
-fn read(
-    scanner: &mut Scanner,
-    frame: Received<'_>,
-    surrogates: Surrogates,
-    limit: usize,
-    take: impl FnOnce(Result<Json<'_>, Unreadable<'_>>),
-) {
-    match frame {
-        Received::Bytes(bytes) if bytes.len() > limit => {
-            take(Err(Unreadable::Oversized { head: bytes, tail: bytes }))
-        }
-        Received::Bytes(bytes) => match scanner.scan(bytes, surrogates) {
-            Ok(frame) => take(Ok(frame.root())),
-            Err(error) => take(Err(Unreadable::Invalid(bytes, error))),
-        },
-        Received::Prepared(root, _) => take(Ok(root)),
-        Received::Unreadable(frame) => take(Err(frame)),
     }
 }
 

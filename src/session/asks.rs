@@ -100,7 +100,9 @@ impl Session {
         request: Message<'_>,
     ) {
         let (Some(id), method) = (request.id().and_then(Id::of), request.method()) else { return };
-        let route = self.route_for(parent);
+        let route = self
+            .route_for(parent)
+            .filter(|route| !self.tasks.concerns_another(route.client, &request));
         let member = route.map(|route| self.parties.member(route.client));
         let legacy_client = member.is_some_and(|member| member.initialized);
         if method == Method::Ping
@@ -112,7 +114,7 @@ impl Session {
             _ if method.is_from_client() || self.link.era() == Some(Era::Modern) => {
                 Err("a server may not send this request")
             }
-            _ if self.asks.len() + self.rounds.len() >= cx.policy.limits.open_requests => {
+            _ if self.asks.len() + self.inputs.len() >= cx.policy.limits.open_requests => {
                 Err("too many of the server's requests are open")
             }
             _ if self.shared && method == Method::ListRoots => {
@@ -248,11 +250,6 @@ impl Session {
         self.refuse_inputs(cx, |input| input.client == client, &refusal);
     }
 
-    /// The client will send nothing more, though it may still read.
-    pub fn handle_client_silence(&mut self, cx: &mut Context<'_>, client: ClientKey) {
-        self.refuse_asks(cx, client);
-    }
-
     /// The server that asked is gone, and its next life must not get the answers.
     pub(super) fn forget_asks(&mut self, cx: &mut Context<'_>) {
         let of_server =
@@ -260,7 +257,7 @@ impl Session {
         for id in of_server.map(|(id, _)| *id).collect::<Vec<_>>() {
             self.withdraw_ask(cx, id, "The server has gone.");
         }
-        self.rounds.forget_inputs();
+        self.inputs.clear();
         self.drop_held_asks(cx, None);
     }
 
@@ -270,7 +267,7 @@ impl Session {
         if self.link.era() == Some(Era::Modern) {
             return target.as_number().into_iter().for_each(|id| self.end_feed(cx, id, true));
         }
-        self.rounds.forget_input(&target);
+        self.inputs.retain(|input| input.server_id != target);
         self.drop_held_asks(cx, Some(&target));
         for (id, ask) in self
             .asks

@@ -1,13 +1,13 @@
 //! What a client's message leads to.
 
+use super::logs::Level;
 use super::open::{Open, Purpose, Relay, Token};
 use super::parties::Declared;
-use super::translate::{self, Level};
 use super::{
-    Context, Delivery, Incoming, Mirrors, Outgoing, Route, Session, Status, Transport, headers,
+    Context, Delivery, Incoming, Mirrors, Outgoing, Session, Status, Transport, headers, translate,
 };
 use crate::detect;
-use crate::engine::{Abandoned, Cleared, Ticket, Verdict};
+use crate::engine::{Cleared, Ticket, Verdict};
 use crate::frame::Json;
 use crate::mcp::{Code, Era, Form, Id, Message, Method, Refusal, Shape, code, compose, meta};
 
@@ -24,11 +24,6 @@ impl Session {
             return self.refuse(cx, &incoming, Code::ResourceLimit, &why);
         }
         self.dispatch(cx, incoming);
-    }
-
-    /// A modern POST has gone away, which cancels its request.
-    pub fn handle_hang_up(&mut self, cx: &mut Context<'_>, route: Route) {
-        self.cancel_where(cx, |open, _| open == route, None);
     }
 
     pub(super) fn dispatch(&mut self, cx: &mut Context<'_>, incoming: Incoming<'_>) {
@@ -208,8 +203,7 @@ impl Session {
     fn mirror(&self, request: &Incoming<'_>, server_era: Era) -> Option<Box<Mirrors>> {
         let message = &request.message;
         let mut mirrors = self.mirrors(server_era, message.method_name())?;
-        let subject =
-            message.method().subject_member().and_then(|member| message.param(member)?.as_str());
+        let subject = message.subject();
         mirrors.name = subject.map(str::to_owned);
         if let Some(tool) = subject
             .filter(|_| message.method() == Method::CallTool)
@@ -271,60 +265,6 @@ impl Session {
         match cx.engine.client_message(&scope, incoming.message) {
             Verdict::Allow(cleared, ()) => Some(cleared),
             Verdict::Ask(_) | Verdict::Deny(_) => None,
-        }
-    }
-
-    fn take_cancellation(&mut self, cx: &mut Context<'_>, notice: &Incoming<'_>) {
-        if let Some(target) = notice.message.param("requestId").and_then(Id::of) {
-            let client = notice.route.client;
-            self.cancel_where(
-                cx,
-                |route, id| route.client == client && *id == target,
-                Some(notice),
-            );
-        }
-    }
-
-    /// Gives up the requests that `chosen` picks, wherever they are. None of them gets an answer.
-    pub(super) fn cancel_where(
-        &mut self,
-        cx: &mut Context<'_>,
-        chosen: impl Fn(Route, &Id) -> bool,
-        notice: Option<&Incoming<'_>>,
-    ) {
-        for parked in self
-            .waiting
-            .take_where(|_, parked| parked.id.as_ref().is_some_and(|id| chosen(parked.route, id)))
-        {
-            cx.outbox.accept(parked.route);
-        }
-        self.cancel_holds(cx, &chosen);
-        self.cancel_gatherings(cx, &chosen);
-        self.cancel_listeners(cx, &chosen);
-        let ids: Vec<u64> = self
-            .relays()
-            .filter(|(_, _, relay)| chosen(relay.route, &relay.id))
-            .map(|(id, ..)| id)
-            .collect();
-        for (id, open) in
-            ids.into_iter().filter_map(|id| Some((id, self.take_open(id)?))).collect::<Vec<_>>()
-        {
-            // A cancellation that cannot pass as it is still takes effect, in the gateway's words.
-            let cleared = notice.and_then(|notice| self.judge_client_message(cx, notice));
-            self.withdraw(
-                cx,
-                id,
-                Some(open.client),
-                cleared.map(|cleared| with_param(cleared, "requestId", &Id::number(id))),
-            );
-            cx.engine.abandon(
-                &self.parties.scope(cx, open.client),
-                &open.ticket,
-                Abandoned::Cancelled,
-            );
-            if let Some(relay) = open.relay().filter(|relay| relay.away.is_none()) {
-                cx.outbox.accept(relay.route);
-            }
         }
     }
 

@@ -2,9 +2,9 @@
 
 use super::from_client::{with_id, with_param};
 use super::open::{Open, Purpose, Refused, Relay};
-use super::translate::{self, Level};
 use super::{
     Action, Context, Delivery, Outgoing, Route, Session, Status, Transport, Unreadable, headers,
+    translate,
 };
 use crate::engine::{Abandoned, Cleared, Verdict};
 use crate::frame::{Json, OwnedFrame, Salvage, Surrogates};
@@ -29,6 +29,7 @@ impl Session {
             Ok(message) if message.is_reply() => self.take_reply(cx, parent, message),
             Ok(message) if message.shape() == Shape::Request => self.take_ask(cx, parent, message),
             Ok(message) => self.take_notice(cx, parent, message),
+            Err(_) if parent.is_none() && is_log_line(root) => self.log_noise(cx, root.raw()),
             Err(violation) => {
                 self.reject(cx, parent, root.raw(), b"", Code::InvalidInput, &violation.to_string())
             }
@@ -267,28 +268,6 @@ impl Session {
         }
     }
 
-    fn take_log(&mut self, cx: &mut Context<'_>, parent: Option<u64>, notice: Message<'_>) {
-        let severity = notice.param("level").and_then(Level::of);
-        let wanted = |level: Option<Level>| {
-            level.is_some_and(|level| severity.is_none_or(|severity| severity >= level))
-        };
-        let parent =
-            self.parent_of(parent, |_, relay| relay.era == Era::Legacy || wanted(relay.level));
-        let route = match parent.and_then(|id| self.open.get(&id)?.relay()) {
-            Some(relay) if relay.era == Era::Modern => {
-                Some(relay.route).filter(|_| wanted(relay.level) && relay.away.is_none())
-            }
-            Some(relay) => Some(relay.route),
-            None => {
-                self.route_for(None).filter(|route| self.parties.member(route.client).initialized)
-            }
-        };
-        // One client's `logging/setLevel` must not decide what another one gets.
-        let level =
-            route.and_then(|route| self.parties.member(route.client).level).filter(|_| self.shared);
-        self.pass_notice(cx, route.filter(|_| level.is_none() || wanted(level)), notice);
-    }
-
     fn pass_to_legacy(&self, cx: &mut Context<'_>, route: Option<Route>, notice: Message<'_>) {
         self.pass_notice(
             cx,
@@ -297,8 +276,14 @@ impl Session {
         );
     }
 
-    fn pass_notice(&self, cx: &mut Context<'_>, route: Option<Route>, notice: Message<'_>) {
+    pub(super) fn pass_notice(
+        &self,
+        cx: &mut Context<'_>,
+        route: Option<Route>,
+        notice: Message<'_>,
+    ) {
         if let Some(route) = route
+            && !self.tasks.concerns_another(route.client, &notice)
             && let Some(cleared) = self.judge_notice(cx, route, notice)
         {
             self.deliver(cx, route, Delivery::Message, notice.method(), cleared.into());
@@ -364,4 +349,10 @@ impl Session {
         });
         self.send_notice(cx, None, Refusal { form, ..refusal }.reply(id, Era::Legacy));
     }
+}
+
+/// A structured log may have an `id` and an `error` too, and must not be taken for a broken reply.
+fn is_log_line(root: Json<'_>) -> bool {
+    root.get("jsonrpc").is_none()
+        && root.members().any(|(key, _)| !matches!(key, "id" | "result" | "error"))
 }

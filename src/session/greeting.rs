@@ -27,10 +27,7 @@ impl Greeting {
     pub(super) fn of(reply: &Message<'_>, era: Era) -> Option<Self> {
         let result = reply.result()?;
         let revision = match era {
-            Era::Legacy => {
-                let named = result.str_at("protocolVersion").and_then(Revision::from_name);
-                named.filter(|revision| revision.era() == era).unwrap_or(Revision::LATEST_LEGACY)
-            }
+            Era::Legacy => Revision::of_handshake(result.str_at("protocolVersion")),
             Era::Modern => {
                 let mut offered = result.get("supportedVersions")?.items().filter_map(Json::as_str);
                 offered.any(|name| name == Revision::LATEST.name()).then_some(Revision::LATEST)?
@@ -80,13 +77,8 @@ impl Session {
                 Err(refusal) => return cx.outbox.refuse(route, &id, request.era, &refusal),
             };
         self.amend_greeting(cx, &mut cleared, request.era);
-        let asked = request
-            .message
-            .param("protocolVersion")
-            .and_then(Json::as_str)
-            .and_then(Revision::from_name);
-        let revision =
-            asked.filter(|asked| asked.era() == Era::Legacy).unwrap_or(Revision::LATEST_LEGACY);
+        let asked = request.message.param("protocolVersion").and_then(Json::as_str);
+        let revision = Revision::of_handshake(asked);
         let answer = match (request.era, greeting.revision.era()) {
             // A later client of a shared server may be older than the one that shook hands with it.
             (Era::Legacy, Era::Legacy) if self.shared && revision < greeting.revision => {

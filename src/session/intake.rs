@@ -355,8 +355,7 @@ fn check_mirrors(
     version: &str,
     mirrors: &Mirrors,
 ) -> Result<(), Fault<'static>> {
-    let subject =
-        message.method().subject_member().and_then(|member| message.param(member)?.as_str());
+    let subject = message.subject();
     if mirrors.version.as_deref() != Some(version) {
         Err(Fault::Header("MCP-Protocol-Version"))
     } else if mirrors.method.as_deref() != Some(message.method_name()) {

@@ -3,6 +3,7 @@
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+use super::feed::Feed;
 use super::greeting::Greeting;
 use super::intake::History;
 use super::open::{Open, Purpose, Refused};
@@ -24,7 +25,7 @@ pub(super) struct Link {
     hello: Option<Hello>,
     /// Losses in a row, each soon after a start.
     losses: u32,
-    /// The server died on `server/discover`, as some old ones do.
+    /// The server died on `server/discover`, as some old ones do, so `initialize` is tried first.
     avoid_probe: bool,
 }
 
@@ -138,15 +139,14 @@ impl Session {
     fn open_link(&mut self, cx: &mut Context<'_>) {
         let Some(era) = self.link.hello.as_ref().map(|hello| hello.era) else { return };
         let after_loss = matches!(self.link.state, State::Lost { .. });
-        let tried_modern = self.link.avoid_probe;
         self.link.state = State::Opening(Opening {
             since: cx.now,
             tried_legacy: false,
-            tried_modern,
+            tried_modern: false,
             error: None,
             after_loss,
         });
-        self.try_era(cx, if tried_modern { Era::Legacy } else { era });
+        self.try_era(cx, if self.link.avoid_probe { Era::Legacy } else { era });
     }
 
     fn try_era(&mut self, cx: &mut Context<'_>, era: Era) {
@@ -225,7 +225,8 @@ impl Session {
                 cx.outbox.signal(Action::Listen(self.key));
             }
         }
-        self.restore_subscriptions(cx);
+        self.update_feed(cx);
+        self.restore_level(cx);
     }
 
     fn try_other_era(&mut self, cx: &mut Context<'_>, why: &str) {
@@ -339,7 +340,8 @@ impl Session {
         self.abandoned.clear();
         self.forget_listing();
         self.forget_asks(cx);
-        self.subscriptions.forget_server();
+        self.feed = Feed::default();
+        self.server_level = None;
     }
 
     pub(super) fn tend_link(&mut self, cx: &mut Context<'_>) {

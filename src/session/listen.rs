@@ -1,36 +1,25 @@
-//! Change notifications. Clients of both eras subscribe to the gateway, which keeps one subscription
-//! at the server for all of them and renews it after a restart.
+//! Change notifications, to which clients of both eras subscribe at the gateway.
 
 use std::collections::BTreeSet;
-use std::time::{Duration, Instant};
 
 use serde::Serialize;
 use serde_json::json;
 
 use super::from_client::answer_empty;
-use super::open::Purpose;
-use super::translate::{self, Level};
-use super::{Action, ClientKey, Context, Delivery, Incoming, Route, Session, Status, capabilities};
+use super::{
+    Action, ClientKey, Context, Delivery, Incoming, Route, Session, Status, capabilities, translate,
+};
 use crate::frame::Json;
 use crate::mcp::{Code, Era, Id, Message, Method, compose, meta};
 
-/// Subscriptions of one client, and resources or tasks in one subscription.
+/// Subscriptions of one client, resources or tasks in one subscription, and the name of each.
 const MAX_LISTENERS: usize = 64;
 const MAX_SUBJECTS: usize = 1024;
-/// How long a client's acknowledgement waits for the server's, and the pause before listening again.
-const FEED_PATIENCE: Duration = Duration::from_secs(1);
+const MAX_SUBJECT_BYTES: usize = 4096;
 
 #[derive(Default)]
 pub(super) struct Subscriptions {
     listeners: Vec<Listener>,
-    /// What the server has been asked to report.
-    asked: Option<Filter>,
-    /// The gateway's `subscriptions/listen` in force, and the one that is to replace it.
-    feed: Option<u64>,
-    next_feed: Option<(u64, Instant)>,
-    listen_again_at: Option<Instant>,
-    /// What a legacy server's log level has been set to.
-    level: Option<Level>,
 }
 
 struct Listener {
@@ -43,7 +32,7 @@ struct Listener {
 
 #[derive(Clone, Default, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Filter {
+pub(super) struct Filter {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     tools_list_changed: bool,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -51,13 +40,13 @@ struct Filter {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     resources_list_changed: bool,
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
-    resource_subscriptions: BTreeSet<String>,
+    pub(super) resource_subscriptions: BTreeSet<String>,
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     task_ids: BTreeSet<String>,
 }
 
 impl Filter {
-    fn all_lists() -> Self {
+    pub(super) fn all_lists() -> Self {
         Self {
             tools_list_changed: true,
             prompts_list_changed: true,
@@ -103,10 +92,6 @@ impl Subscriptions {
         }
     }
 
-    pub(super) fn forget_server(&mut self) {
-        *self = Self { listeners: std::mem::take(&mut self.listeners), ..Self::default() };
-    }
-
     fn legacy_filter(&mut self, client: ClientKey) -> Option<&mut Filter> {
         let listener = self
             .listeners
@@ -115,7 +100,7 @@ impl Subscriptions {
         listener.map(|listener| &mut listener.filter)
     }
 
-    fn union(&self) -> Filter {
+    pub(super) fn union(&self) -> Filter {
         let filters = || self.listeners.iter().map(|listener| &listener.filter);
         Filter {
             resource_subscriptions: filters()
@@ -147,12 +132,12 @@ impl Session {
             return;
         };
         match method {
-            Method::Subscribe if own.len() >= MAX_SUBJECTS => {
+            Method::Subscribe if own.len() >= MAX_SUBJECTS || uri.len() > MAX_SUBJECT_BYTES => {
                 return self.refuse(
                     cx,
                     &request,
                     Code::ResourceLimit,
-                    "too many resources are subscribed to",
+                    "the URI is too long, or too many resources are subscribed to",
                 );
             }
             Method::Subscribe => own.insert(uri.clone()),
@@ -162,7 +147,7 @@ impl Session {
         let others_need_it =
             method == Method::Unsubscribe && union.resource_subscriptions.contains(&uri);
         if self.link.era() == Some(Era::Legacy) && !others_need_it {
-            self.subscriptions.asked = Some(union);
+            self.feed.asked = Some(union);
             self.forward(cx, &request, cleared, ticket);
         } else {
             self.update_feed(cx);
@@ -182,6 +167,7 @@ impl Session {
                 .into_iter()
                 .flat_map(Json::items)
                 .filter_map(Json::as_str)
+                .filter(|subject| subject.len() <= MAX_SUBJECT_BYTES)
                 .take(MAX_SUBJECTS)
                 .map(str::to_owned)
         };
@@ -219,69 +205,7 @@ impl Session {
         self.update_feed(cx);
     }
 
-    /// Brings the server's subscription into line with the clients'.
-    fn update_feed(&mut self, cx: &mut Context<'_>) {
-        let (wanted, client) = (self.subscriptions.union(), self.parties.founder());
-        let Some(greeting) = self.link.greeting() else { return };
-        let lists = ["tools", "prompts", "resources"]
-            .into_iter()
-            .any(|list| greeting.declares(&[list, "listChanged"]));
-        let worthwhile =
-            self.subscriptions.has_listeners() && (lists || wanted != Filter::all_lists());
-        let asked = self.subscriptions.asked.take();
-        if greeting.revision.era() == Era::Legacy {
-            let (before, after) =
-                (asked.unwrap_or_default().resource_subscriptions, &wanted.resource_subscriptions);
-            let changes = after.difference(&before).map(|uri| (Method::Subscribe, uri));
-            for (method, uri) in
-                changes.chain(before.difference(after).map(|uri| (Method::Unsubscribe, uri)))
-            {
-                // If it is refused there are no updates, and the refusal is on record.
-                let _ = self.send_own(
-                    cx,
-                    client,
-                    Purpose::Chore,
-                    method,
-                    &json!({ "uri": uri }).to_string(),
-                );
-            }
-        } else if !worthwhile {
-            self.replace_feed(cx, None);
-            self.drop_next_feed(cx);
-            return self.acknowledge(cx);
-        } else if asked.as_ref() != Some(&wanted) {
-            self.drop_next_feed(cx);
-            let params =
-                self.own_params(client, Some(format!(r#""notifications":{}"#, json!(wanted))));
-            self.subscriptions.next_feed = self
-                .send_own(cx, client, Purpose::Feed, Method::Listen, &params)
-                .ok()
-                .map(|id| (id, cx.now));
-        }
-        self.subscriptions.asked = Some(wanted);
-        // A client may rely on hearing of every change made after its acknowledgement.
-        if self.subscriptions.next_feed.is_none() {
-            self.acknowledge(cx);
-        }
-    }
-
-    fn drop_next_feed(&mut self, cx: &mut Context<'_>) {
-        let next = self.subscriptions.next_feed.take();
-        self.close_feed(cx, next.map(|(id, _)| id));
-    }
-
-    fn replace_feed(&mut self, cx: &mut Context<'_>, feed: Option<u64>) {
-        let old = std::mem::replace(&mut self.subscriptions.feed, feed);
-        self.close_feed(cx, old);
-    }
-
-    fn close_feed(&mut self, cx: &mut Context<'_>, feed: Option<u64>) {
-        if let Some(id) = feed.filter(|id| self.take_open(*id).is_some()) {
-            self.withdraw(cx, id, None, None);
-        }
-    }
-
-    fn acknowledge(&mut self, cx: &mut Context<'_>) {
+    pub(super) fn acknowledge(&mut self, cx: &mut Context<'_>) {
         for listener in
             self.subscriptions.listeners.iter_mut().filter(|listener| !listener.acknowledged)
         {
@@ -300,53 +224,6 @@ impl Session {
             };
             cx.outbox.push(action, compose::notification(Method::Acknowledged, params));
         }
-    }
-
-    pub(super) fn take_acknowledgement(&mut self, cx: &mut Context<'_>, notice: &Message<'_>) {
-        let named = notice.meta(meta::SUBSCRIPTION_ID).and_then(Json::as_u64);
-        if self.subscriptions.next_feed.is_some_and(|(id, _)| named.is_none_or(|named| named == id))
-        {
-            self.promote_feed(cx);
-        }
-    }
-
-    fn promote_feed(&mut self, cx: &mut Context<'_>) {
-        let next = self.subscriptions.next_feed.take();
-        self.replace_feed(cx, next.map(|(id, _)| id));
-        self.acknowledge(cx);
-    }
-
-    /// The server has ended the subscription `id`. One that it refused is not tried `again`.
-    pub(super) fn end_feed(&mut self, cx: &mut Context<'_>, id: u64, again: bool) {
-        let subscriptions = &mut self.subscriptions;
-        if subscriptions
-            .feed
-            .take_if(|feed| *feed == id)
-            .or(subscriptions.next_feed.take_if(|(next, _)| *next == id).map(|_| id))
-            .is_some()
-        {
-            subscriptions.listen_again_at = again.then(|| cx.now + FEED_PATIENCE);
-            self.listing.stale |= again;
-            self.take_open(id);
-            self.acknowledge(cx);
-        }
-    }
-
-    pub(super) fn tend_subscriptions(&mut self, cx: &mut Context<'_>) {
-        if self.subscriptions.next_feed.is_some_and(|(_, since)| since + FEED_PATIENCE <= cx.now) {
-            self.promote_feed(cx);
-        }
-        if self.subscriptions.listen_again_at.take_if(|at| *at <= cx.now).is_some() {
-            self.subscriptions.asked = None;
-            self.update_feed(cx);
-        }
-    }
-
-    /// Tells a server that has just started what its last life was told.
-    pub(super) fn restore_subscriptions(&mut self, cx: &mut Context<'_>) {
-        self.update_feed(cx);
-        let client = self.parties.founder();
-        self.lower_server_level(cx, client, self.parties.lowest_level());
     }
 
     /// A change that the server reports.
@@ -450,46 +327,6 @@ impl Session {
             if let Some(id) = id {
                 cx.outbox.tell(route, Delivery::Reply(Status::Ok), subscription_end(&id));
             }
-        }
-    }
-
-    /// `logging/setLevel`. The server of a lone legacy client gets it as it is.
-    pub(super) fn take_level(&mut self, cx: &mut Context<'_>, request: Incoming<'_>) {
-        let (client, level) =
-            (request.route.client, request.message.param("level").and_then(Level::of));
-        self.parties.member_mut(client).level = level;
-        if !self.shared && self.link.era() == Some(Era::Legacy) {
-            self.subscriptions.level = level;
-            return self.relay(cx, request);
-        }
-        self.lower_server_level(cx, client, level);
-        answer_empty(cx, &request);
-    }
-
-    /// Makes a legacy server log at `level` at least. Each client is then sent what it asked for.
-    pub(super) fn lower_server_level(
-        &mut self,
-        cx: &mut Context<'_>,
-        client: ClientKey,
-        level: Option<Level>,
-    ) {
-        let Some(level) =
-            level.filter(|level| self.subscriptions.level.is_none_or(|set| *level < set))
-        else {
-            return;
-        };
-        if self.link.greeting().is_some_and(|greeting| {
-            greeting.revision.era() == Era::Legacy && greeting.declares(&["logging"])
-        }) {
-            self.subscriptions.level = Some(level);
-            // If it is refused the server keeps its level, and the refusal is on record.
-            let _ = self.send_own(
-                cx,
-                client,
-                Purpose::Chore,
-                Method::SetLevel,
-                &json!({ "level": level.name() }).to_string(),
-            );
         }
     }
 }

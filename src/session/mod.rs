@@ -7,8 +7,11 @@
 #![forbid(unsafe_code)]
 
 mod asks;
+mod away;
+mod cancel;
 mod capabilities;
 mod context;
+mod feed;
 mod from_client;
 mod from_server;
 mod gather;
@@ -19,6 +22,7 @@ mod intake;
 mod link;
 mod listen;
 mod listing;
+mod logs;
 mod open;
 mod outbox;
 mod parties;
@@ -96,8 +100,12 @@ pub struct Session {
     holds: Vec<hold::Hold>,
     questions: question::Questions,
     rounds: rounds::Rounds,
+    inputs: Vec<away::Input>,
     gatherings: Vec<gather::Gathering>,
     subscriptions: listen::Subscriptions,
+    feed: feed::Feed,
+    /// What a legacy server's log level has been set to.
+    server_level: Option<logs::Level>,
     tasks: tasks::Tasks,
 }
 
@@ -127,8 +135,11 @@ impl Session {
             holds: Vec::new(),
             questions: question::Questions::default(),
             rounds: rounds::Rounds::new(secret),
+            inputs: Vec::new(),
             gatherings: Vec::new(),
             subscriptions: listen::Subscriptions::default(),
+            feed: feed::Feed::default(),
+            server_level: None,
             tasks: tasks::Tasks::default(),
         }
     }
@@ -193,10 +204,10 @@ impl Session {
         self.expire_open(cx);
         self.expire_waiting(cx);
         self.expire_asks(cx);
-        self.expire_rounds(cx);
+        self.expire_inputs(cx);
         self.tend_holds(cx);
         self.tend_link(cx);
-        self.tend_subscriptions(cx);
+        self.tend_feed(cx);
     }
 
     /// The policy or the stored facts have changed.
@@ -249,6 +260,7 @@ impl Session {
     pub fn footprint(&self) -> usize {
         let requests =
             self.open.len() + self.abandoned.len() + self.waiting.len() + self.gatherings.len();
-        requests + self.asks.len() + self.holds.len() + self.questions.len() + self.rounds.len()
+        let questions = self.asks.len() + self.inputs.len() + self.questions.len();
+        requests + questions + self.holds.len() + self.rounds.len()
     }
 }

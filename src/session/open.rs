@@ -2,10 +2,12 @@
 
 use std::time::{Duration, Instant};
 
+use super::away::Away;
+use super::logs::Level;
 use super::outbox::{Post, PostKind};
-use super::rounds::Away;
-use super::translate::{self, Level};
-use super::{Action, ClientKey, Context, Mirrors, Outgoing, Parked, Route, Session, Transport};
+use super::{
+    Action, ClientKey, Context, Mirrors, Outgoing, Parked, Route, Session, Transport, translate,
+};
 use crate::engine::{Abandoned, Ticket, Verdict};
 use crate::frame::{OwnedFrame, Surrogates};
 use crate::mcp::{Code, Era, Executed, Id, Message, Method, Refusal, compose};

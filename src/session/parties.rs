@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use hashbrown::HashMap;
 use url::Url;
 
-use super::translate::Level;
+use super::logs::Level;
 use super::{ClientKey, Context, Incoming, Peer};
 use crate::engine::{Scope, Server};
 use crate::frame::Json;
@@ -94,7 +94,7 @@ impl Parties {
     }
 
     pub(super) fn remove(&mut self, client: ClientKey) {
-        self.member_mut(client).initialized = false;
+        self.founder.1.initialized &= client != self.founder.0;
         self.others.remove(&client);
     }
 

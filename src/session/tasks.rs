@@ -6,7 +6,7 @@ use super::open::{Open, Token};
 use super::{ClientKey, Context, Incoming, Route, Session};
 use crate::engine::{Cleared, Ticket};
 use crate::frame::Json;
-use crate::mcp::{Message, Method, code};
+use crate::mcp::{Message, Method, code, meta};
 
 /// The oldest task is forgotten for a new one. On a shared server nobody can then reach it.
 const MAX_TASKS: usize = 1024;
@@ -68,6 +68,12 @@ impl Tasks {
 
     pub(super) fn owner(&self, task: &str) -> Option<ClientKey> {
         self.0.iter().find(|known| known.id == task).map(|task| task.client)
+    }
+
+    /// Whether a server's message says that it belongs to a task of another client.
+    pub(super) fn concerns_another(&self, client: ClientKey, message: &Message<'_>) -> bool {
+        let task = message.meta(meta::RELATED_TASK).and_then(|task| task.str_at("taskId"));
+        task.and_then(|task| self.owner(task)).is_some_and(|owner| owner != client)
     }
 
     /// A task's progress goes on after its call has been answered.

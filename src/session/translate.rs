@@ -2,6 +2,7 @@
 
 use super::Outgoing;
 use super::greeting::info_of;
+use super::logs::Level;
 use super::parties::Declared;
 use crate::engine::Cleared;
 use crate::frame::{Json, OwnedFrame, Splice, Surrogates, quoted};
@@ -17,26 +18,6 @@ const NOT_CACHEABLE: [Change<'_>; 2] = [("ttlMs", Some(b"0")), PRIVATE];
 const PRIVATE: Change<'_> = ("cacheScope", Some(br#""private""#));
 const WITHOUT_MODERN_MEMBERS: [Change<'_>; 3] =
     [("resultType", None), ("ttlMs", None), ("cacheScope", None)];
-
-/// The severity of a log message.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Level(usize, &'static str);
-
-impl Level {
-    pub(super) fn of(value: Json<'_>) -> Option<Self> {
-        let names =
-            ["debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"];
-        names
-            .into_iter()
-            .enumerate()
-            .map(|(rank, name)| Self(rank, name))
-            .find(|level| Some(level.1) == value.as_str())
-    }
-
-    pub(super) fn name(self) -> &'static str {
-        self.1
-    }
-}
 
 /// What a modern request says in `_meta` where a legacy client said it once.
 pub(super) struct Envelope {

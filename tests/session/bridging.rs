@@ -219,3 +219,27 @@ fn a_legacy_servers_logs_reach_only_modern_requests_that_asked() {
     assert_eq!(sim.client_gets(client), log("error"));
     assert!(sim.methods_at(server).contains(&"logging/setLevel".to_owned()));
 }
+
+#[test]
+fn a_modern_server_that_died_once_while_starting_is_probed_again() {
+    let mut sim = Sim::new(ALLOW_ALL);
+    let (client, server) = sim.pair(Era::Modern, Transport::Stdio);
+    sim.mock(server).is_mute = true;
+    sim.client_sends(client, &modern(request(1, "tools/list", json!({})), json!({})));
+    sim.mock(server).is_mute = false;
+    sim.crash(server);
+    assert_eq!(sim.client_gets(client)["result"]["tools"][0]["name"], "read_note");
+}
+
+#[test]
+fn a_client_that_has_closed_its_output_is_not_expected_back_with_input() {
+    let mut sim = Sim::new(ALLOW_ALL);
+    let (client, server) = sim.pair(Era::Legacy, Transport::Stdio);
+    sim.client_sends(client, &modern(call(1, "read_note"), json!({ "elicitation": {} })));
+    sim.server_sends(server, &request("e", "elicitation/create", question()));
+    assert_eq!(sim.client_gets(client)["result"]["resultType"], "input_required");
+    sim.board.handle_silence(client);
+    sim.settle();
+    assert_eq!(sim.board.load(client), 0);
+    assert_eq!(sim.methods_at(server).last().unwrap(), "notifications/cancelled");
+}

@@ -139,3 +139,12 @@ fn one_request_too_many_is_refused() {
     [3, 2, 1].into_iter().for_each(|id| sim.client_sends(client, &call(id, "read_note")));
     assert_refused(&mut sim, client, "RESOURCE_LIMIT", "no");
 }
+
+#[test]
+fn a_log_line_that_shares_a_calls_id_does_not_fail_it() {
+    let (mut sim, client, server, got) = calling(Transport::Stdio);
+    sim.server_sends(server, &json!({ "level": "info", "id": got["id"], "error": null }));
+    assert_eq!((sim.client_inbox(client).len(), sim.noise.borrow().len()), (0, 1));
+    sim.server_sends(server, &json!({ "id": got["id"], "result": {} }));
+    assert_refused(&mut sim, client, "INVALID_INPUT", "yes");
+}

@@ -2,7 +2,7 @@
 
 use ravelin::mcp::meta;
 use ravelin::mux::Binding;
-use ravelin::session::{ClientKey, SessionKey};
+use ravelin::session::{ClientKey, SessionKey, Transport};
 use serde_json::{Value, json};
 
 use crate::sim::*;
@@ -176,4 +176,69 @@ fn a_large_list_comes_in_pages() {
         30
     );
     assert!(second["result"]["nextCursor"].is_null());
+}
+
+#[test]
+fn a_server_cannot_keep_its_name_off_a_question() {
+    let question = json!({ "method": "elicitation/create", "params": { "message": "Sure?", "requestedSchema": {} } });
+    for (key, task) in
+        [(r"input\u0052equests", Value::Null), ("inputRequests", json!({ "taskId": 7 }))]
+    {
+        let (mut sim, client, [_, new]) = two_servers();
+        sim.client_sends(client, &modern(call(1, "new__search"), json!({ "elicitation": {} })));
+        let result = json!({ "resultType": "input_required", "inputRequests": { "q": question }, "task": task });
+        let answer = reply(&sim.server_gets(new), result);
+        sim.server_sends(new, &answer.to_string().replace("inputRequests", key));
+        let asked = sim.client_gets(client);
+        assert_eq!(asked["result"]["inputRequests"]["q"]["params"]["message"], "[new] Sure?");
+    }
+}
+
+#[test]
+fn a_link_from_a_removed_server_never_leads_to_another_clients_session() {
+    let (mut sim, client, [old, new]) = two_servers();
+    sim.handshake(client, json!({}));
+    sim.client_sends(client, &call(1, "old__search"));
+    let link = json!({ "content": [{ "type": "resource_link", "uri": "note://a", "name": "a" }] });
+    let answer = reply(&sim.server_gets(old), link);
+    sim.server_sends(old, &answer);
+
+    let peer = sim.new_client().1;
+    sim.board.bind(client, peer, Binding::Merged(vec![new]));
+    sim.settle();
+    sim.board.remove_session(old);
+    let (_, strangers) = sim.pair(Era::Legacy, Transport::Stdio);
+    assert_eq!(strangers, old);
+    sim.client_sends(client, &request(2, "resources/read", json!({ "uri": "note://a" })));
+    assert!(sim.mock(strangers).received.is_empty());
+}
+
+#[test]
+fn stopping_refuses_what_still_waits_for_a_slow_server() {
+    let (mut sim, client, [old, _]) = two_servers();
+    sim.mock(old).is_mute = true;
+    sim.client_sends(client, &initialize(json!({})));
+    sim.client_sends(client, &request(1, "tools/list", json!({})));
+    sim.client_sends(client, &request(2, "resources/read", json!({ "uri": "note://a" })));
+    sim.board.close("the gateway is stopping");
+    sim.settle();
+    let answers = sim.client_inbox(client);
+    let ids: Value = answers.iter().map(|answer| answer["id"].clone()).collect();
+    assert_eq!(ids, json!(["hello", 1, 2]));
+    assert!(answers.iter().all(|answer| answer["error"]["data"]["code"] == "UPSTREAM_UNAVAILABLE"));
+}
+
+#[test]
+fn what_the_mux_keeps_of_a_clients_requests_is_bounded() {
+    let mut sim = Sim::new("name: test\nextends: default\nlimits: { message_bytes: 500000 }");
+    let (client, [server]) = sim.merged([("slow", Era::Legacy)]);
+    sim.mock(server).is_mute = true;
+    let uri = "a".repeat(300_000);
+    let read = |id: u8| request(id, "resources/read", json!({ "uri": uri }));
+    let filter = json!({ "notifications": { "resourceSubscriptions": [uri] } });
+    sim.client_sends(client, &modern(read(1), json!({})));
+    for surplus in [read(2), request(3, "subscriptions/listen", filter)] {
+        sim.client_sends(client, &modern(surplus, json!({})));
+        assert_eq!(sim.client_gets(client)["error"]["data"]["code"], "RESOURCE_LIMIT");
+    }
 }

@@ -213,3 +213,16 @@ fn a_tasks_result_is_judged_when_it_is_fetched() {
     );
     assert_eq!(sim.client_gets(client)["error"]["data"]["rule"], "result_injection");
 }
+
+#[test]
+fn a_progress_token_matches_however_the_server_escapes_it() {
+    let mut sim = Sim::new(ALLOW_ALL);
+    let (client, server) = sim.pair(Era::Legacy, Transport::Stdio);
+    sim.handshake(client, json!({}));
+    let params = json!({ "name": "read_note", "_meta": { "progressToken": "a+b" } });
+    sim.client_sends(client, &request(1, "tools/call", params));
+    let tick =
+        notification("notifications/progress", json!({ "progressToken": "a+b", "progress": 1 }));
+    sim.server_sends(server, &tick.to_string().replace('+', r"\u002B"));
+    assert_eq!(sim.client_gets(client), tick);
+}

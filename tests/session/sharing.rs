@@ -1,5 +1,6 @@
 //! Several clients of one server.
 
+use ravelin::mcp::meta;
 use ravelin::session::{ClientKey, SessionKey};
 use serde_json::{Value, json};
 
@@ -123,4 +124,43 @@ fn a_subscription_lasts_until_its_last_client_has_left() {
     sim.board.unbind(clients[1]);
     sim.settle();
     assert_eq!(sim.server_gets(server)["method"], "resources/unsubscribe");
+}
+
+#[test]
+fn a_request_about_one_clients_task_never_reaches_another() {
+    let (mut sim, [first, second], server) = two_clients();
+    sim.client_sends(first, &call(1, "read_note"));
+    let got = sim.server_gets(server);
+    sim.server_sends(
+        server,
+        &reply(&got, json!({ "task": { "taskId": "t1", "status": "working" } })),
+    );
+    sim.client_sends(second, &call(1, "read_note"));
+    sim.server_gets(server);
+    let log =
+        notification("notifications/message", json!({ "level": "info", "data": "Half done" }));
+    for mut message in [elicit(), log] {
+        message["params"]["_meta"][meta::RELATED_TASK] = json!({ "taskId": "t1" });
+        sim.server_sends(server, &message);
+    }
+    assert!(sim.client_inbox(second).is_empty());
+    assert!(sim.server_gets(server)["error"].is_object());
+}
+
+#[test]
+fn dismissing_one_client_leaves_the_other_as_it_was() {
+    let (mut sim, [first, second], server) = two_clients();
+    sim.board.with_session(server, |session, cx| session.dismiss(cx, second, "it was removed"));
+    sim.board.unbind(second);
+    sim.client_sends(first, &call(1, "read_note"));
+    sim.server_sends(server, &elicit());
+    assert_eq!(sim.client_gets(first)["method"], "elicitation/create");
+}
+
+#[test]
+fn an_overlong_uri_is_not_subscribed_to() {
+    let (mut sim, [client, _], _) = two_clients();
+    let uri = format!("note://{}", "a/".repeat(2048));
+    sim.client_sends(client, &request(1, "resources/subscribe", json!({ "uri": uri })));
+    assert_eq!(sim.client_gets(client)["error"]["data"]["code"], "RESOURCE_LIMIT");
 }
