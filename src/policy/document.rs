@@ -134,14 +134,22 @@ pub(super) struct Approved {
 #[derive(Clone, Debug)]
 pub(super) struct Digest(pub String);
 
+impl Digest {
+    /// Whether it is still `sha256:…`, as examples write it.
+    pub(super) fn is_placeholder(&self) -> bool {
+        matches!(self.0.as_str(), "sha256:…" | "sha256:...")
+    }
+}
+
 from_text!(Digest, "string");
 
 impl FromStr for Digest {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
+        let digest = Self(text.to_ascii_lowercase());
         match text.strip_prefix("sha256:").map(const_hex::decode_to_array::<_, 32>) {
-            Some(Ok(_)) => Ok(Self(text.to_ascii_lowercase())),
+            Some(decoded) if decoded.is_ok() || digest.is_placeholder() => Ok(digest),
             _ => Err(Invalid::new(
                 "not a whole sha256 digest",
                 "copy it from `ravelin tools list --format json`",

@@ -104,7 +104,9 @@ impl Policy {
 
     /// Whether `approved` lists any definition of this tool, so that every other one is a change.
     pub fn has_approved(&self, server: &str, tool: &str) -> bool {
-        self.approved.iter().any(|it| it.tool == tool && it.server == server)
+        self.approved
+            .iter()
+            .any(|it| it.tool == tool && it.server == server && !it.digest.is_placeholder())
     }
 
     /// Whether paths are confined to the project, or else to the client's roots.

@@ -42,7 +42,17 @@ pub(super) fn of(source: &Source, document: &Document) -> Vec<Diagnostic> {
             )
         })
     });
-    unreachable.chain(misspelt).collect()
+    let unfilled = document.approved.iter().filter(|it| it.digest.is_placeholder()).map(|it| {
+        Diagnostic::new(
+            source.near(&["approved"]),
+            format!(
+                "the digest of {}/{} is a placeholder, and approves nothing",
+                it.server, it.tool
+            ),
+            "copy it from `ravelin tools list`",
+        )
+    });
+    unreachable.chain(misspelt).chain(unfilled).collect()
 }
 
 fn hides(earlier: &Capability, later: &Capability) -> bool {

@@ -163,3 +163,15 @@ fn the_examples_in_the_docs_pass_lint_and_fit_their_schemas() {
         }
     }
 }
+
+#[test]
+fn a_digest_left_as_a_placeholder_is_a_warning() {
+    let scratch = Scratch::new();
+    let text = "extends: strict
+approved:
+  - { server: github, tool: get_issue, digest: 'sha256:…' }";
+    let file = scratch.write("team.yaml", text);
+    let report = scratch.run(&["lint", &file, "--format", "json"]).expect(0).json();
+    let warning = report["warnings"][0]["message"].as_str().unwrap();
+    assert!(warning.contains("github/get_issue is a placeholder"), "{warning}");
+}
