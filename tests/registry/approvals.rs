@@ -210,3 +210,11 @@ fn a_request_shows_hostile_text_as_text_and_holds_no_secret() {
         );
     }
 }
+
+#[test]
+fn a_request_without_a_server_names_only_its_tool() {
+    let desk = Desk::new(json!({}), "");
+    let call = desk.scratch.write("call.json", r#"{"name": "send_mail"}"#);
+    desk.scratch.run(&["evaluate", &call]).expect(4);
+    assert!(desk.run("approvals list").expect(0).stdout.contains("wants to call send_mail.\n"));
+}

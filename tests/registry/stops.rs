@@ -58,7 +58,8 @@ fn resuming_says_what_is_still_stopped() {
     assert!(
         desk.admin("resume --tool echo").expect(1).stdout.contains("Still stopped: everything")
     );
-    assert!(desk.admin("resume").expect(0).stdout.contains("Still stopped: server flies"));
+    let said = desk.admin("resume").expect(0).stdout;
+    assert!(said.contains("Lifted the stop on everything.\nStill stopped: server flies"), "{said}");
     assert_eq!(desk.admin("resume --format json").expect(0).json()["stops"], json!([]));
 }
 

@@ -194,7 +194,7 @@ fn state_written_by_the_first_version_still_holds() {
     });
     assert_eq!((&old["state"], &old["digest"]), (&json!("approved"), &new["digest"]));
     assert_eq!(desk.json("approvals list")["remembered"][0]["tool"], "write_file");
-    assert!(desk.admin("resume").expect(0).stdout.contains("Resumed job nightly"));
+    assert!(desk.admin("resume").expect(0).stdout.contains("Lifted the stop on job nightly"));
 }
 
 #[test]

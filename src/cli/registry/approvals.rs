@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::authority::{self, authorise};
 use super::tools::require_one_server;
 use super::{State, watch};
-use crate::cli::output::{Format, printable, table};
+use crate::cli::output::{Format, table};
 use crate::cli::{Exit, Failure};
 use crate::engine::ledger::{self, Answer, AnswerError, Grant, Ledger, Remember, Request, Span};
 use crate::policy::Rule;
@@ -217,7 +217,7 @@ fn respond(
 }
 
 pub(super) fn outcome(request: &Request, answer: &Answer) -> String {
-    let call = format!("{}/{}", request.server, printable(&request.tool));
+    let call = request.callee();
     match answer {
         Answer::Deny => format!("Denied {call}."),
         _ => format!(
@@ -281,8 +281,9 @@ fn remember(filter: &Filter, allow: bool, State { home, store }: &State) -> Resu
     }
     let grant = store.remember(grant)?;
     let verb = if allow { "Allowed" } else { "Denied" };
+    let limit = if allow { "\nIf the policy denies the tool, it stays denied." } else { "" };
     let text = format!(
-        "{verb} {server}/{tool} for {clients}. `ravelin approvals revoke {}` takes it back.{unseen}",
+        "{verb} {server}/{tool} for {clients}. `ravelin approvals revoke {}` takes it back.{limit}{unseen}",
         grant.id
     );
     Ok(filter.format.print(&grant, |_| text)?)

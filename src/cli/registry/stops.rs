@@ -77,7 +77,7 @@ pub(super) fn resume(selection: Selection, State { home, store }: &State) -> Res
         let reason =
             active.reason.as_ref().map(|reason| format!(": {reason:?}")).unwrap_or_default();
         let _ = writeln!(details, "Stopped {} at {:.0}{reason}", active.stop, active.since);
-        let _ = writeln!(text, "Resumed {}.", active.stop);
+        let _ = writeln!(text, "Lifted the stop on {}.", active.stop);
     }
     if !lifted.is_empty() {
         authorise(home, &details, "Resume?")?;

@@ -51,14 +51,16 @@ pub struct Reason {
 }
 
 impl Request {
+    /// `server/tool`, or only the tool if a caller of the decision API named no server.
+    pub fn callee(&self) -> String {
+        let separator = if self.server.is_empty() { "" } else { "/" };
+        format!("{}{separator}{}", self.server, self.tool.escape_debug())
+    }
+
     /// The question, for a person only: it quotes text that the model must not see.
     pub fn question(&self) -> String {
-        let mut text = format!(
-            "{} wants to call {} on {}.\n",
-            self.client_name.escape_debug(),
-            self.tool.escape_debug(),
-            self.server
-        );
+        let mut text =
+            format!("{} wants to call {}.\n", self.client_name.escape_debug(), self.callee());
         for reason in &self.reasons {
             let _ =
                 writeln!(text, "Held by {}: {}.", reason.rule, reason.why.trim_end_matches('.'));
