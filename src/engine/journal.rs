@@ -10,7 +10,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use super::{Finding, Scope};
 use crate::policy::{Decision, Effect, Rule};
 
-/// A SHA-256 digest, plain or keyed.
+/// A digest: BLAKE3 of a payload, or keyed SHA-256.
 pub type Digest = [u8; 32];
 
 /// Takes the engine's records. Nothing is kept for certain until [`Journal::commit`] succeeds.
@@ -99,7 +99,7 @@ pub struct Arguments<'a> {
 #[derive(Clone, Copy, Debug)]
 pub struct Payload {
     pub bytes: usize,
-    /// Plain SHA-256.
+    /// Plain BLAKE3.
     pub digest: Digest,
 }
 

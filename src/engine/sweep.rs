@@ -2,8 +2,6 @@
 
 use std::ops::Range;
 
-use sha2::{Digest as _, Sha256};
-
 use super::budget::{Budget, Overrun};
 use super::journal::Payload;
 use super::texts::{Form, Text, arguments, each_text};
@@ -164,10 +162,10 @@ fn payload(
     bytes: &[u8],
     spend: &impl Fn(usize) -> Result<(), Overrun>,
 ) -> Result<Payload, Overrun> {
-    let mut digest = Sha256::new();
+    let mut digest = blake3::Hasher::new();
     bytes
         .chunks(DIGEST_STEP)
-        .try_for_each(|step| spend(step.len()).map(|()| digest.update(step)))?;
+        .try_for_each(|step| spend(step.len()).map(|()| _ = digest.update(step)))?;
     Ok(Payload { bytes: bytes.len(), digest: digest.finalize().into() })
 }
 
