@@ -6,7 +6,7 @@ use crate::engine::outbound::Request;
 use crate::engine::sweep::Sweep;
 use crate::engine::{Action, Finding, flow};
 use crate::mcp::Method;
-use crate::policy::Rule;
+use crate::policy::{Decision, Rule};
 
 const RULE: Rule = Rule::FlowGuard;
 
@@ -61,7 +61,8 @@ impl Watch {
         method: Method,
         sweep: &Sweep,
     ) -> Result<(), Overrun> {
-        if sweep.is_clean() || !case.passes() {
+        // Audit mode records what enforcing would, where a blocked reply leaves no mark.
+        if sweep.is_clean() || !case.passes() || case.decision() == Decision::Deny {
             return Ok(());
         }
         let Some(cx) = context(case, method) else { return Ok(()) };
