@@ -1,6 +1,5 @@
 //! What servers send: results, errors, their own requests and notifications.
 
-use super::asking;
 use super::budget::Overrun;
 use super::case::Case;
 use super::catalog::{self, Inspection};
@@ -12,6 +11,7 @@ use super::rules::result_injection::{self, Remedy};
 use super::rules::{capability_grant, listing, rate_limit, secret_redaction};
 use super::sweep::{Sender, Sweep};
 use super::{Catalog, Engine, Memory, Scope, Ticket, Verdict};
+use super::{asking, masking};
 use crate::frame::Json;
 use crate::mcp::{Message, Method, Shape};
 
@@ -87,7 +87,7 @@ impl Engine {
         );
         let masked = params
             .zip(sweep.ok())
-            .map(|(params, sweep)| (params, secret_redaction::for_record(params, sweep)));
+            .map(|(params, sweep)| (params, masking::for_record(params, sweep)));
         let arguments = masked.as_ref().map(|(params, masked)| Arguments {
             masked,
             digest: recorder.journal.keyed_digest(params.raw()),
@@ -172,7 +172,7 @@ fn ask_about(
     journal: &dyn super::journal::Journal,
 ) -> asking::Settled {
     let (Some(method), Ok(sweep)) = (method, sweep) else { return asking::Settled::NotAsked };
-    let masked = params.map(|params| secret_redaction::for_record(params, sweep));
+    let masked = params.map(|params| masking::for_record(params, sweep));
     let call = Call { scope: case.scope, tool: method, definition: None, arguments: params };
     asking::settle(case, call, masked.as_deref().unwrap_or(b"{}"), journal, None)
 }

@@ -17,6 +17,7 @@ pub mod flow;
 mod inbound;
 pub mod journal;
 pub mod ledger;
+mod masking;
 mod outbound;
 mod prepared;
 mod recorder;

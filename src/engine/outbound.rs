@@ -19,7 +19,7 @@ use super::sweep::{Sender, Sweep};
 use super::{
     Action, Catalog, Engine, Finding, Memory, Reader, Scope, Ticket, Unproxied, Verdict, catalog,
 };
-use super::{targets, texts};
+use super::{masking, targets, texts};
 use crate::frame::Json;
 use crate::mcp::{Code, Message, Method, code};
 use crate::policy::{Effect, Labels, Rule};
@@ -192,7 +192,7 @@ impl Bench<'_> {
         let masked = request
             .arguments
             .zip(sweep.ok())
-            .map(|(arguments, sweep)| secret_redaction::for_record(arguments, sweep));
+            .map(|(arguments, sweep)| masking::for_record(arguments, sweep));
         let (call, earlier) =
             (request.call(case), request.earlier.and_then(|ticket| ticket.approved.as_ref()));
         let settled = asking::settle(

@@ -131,3 +131,26 @@ fn personal_data_is_opt_in_and_an_exception_can_name_one_argument() {
     assert_eq!(rig.call("echo", json!({ "card": card, "note": card })).brief(), DENIED);
     assert!(!format!("{:?}", rig.last_record()).contains(&card));
 }
+
+#[test]
+fn a_weak_password_is_sent_but_neither_recorded_nor_shown() {
+    let (mut allowing, mut asking) = (Rig::listed(ALLOW_ALL), Rig::listed(""));
+    for arguments in [
+        json!({ "password": "swordfish" }),
+        json!({ "login": { "passPhrase": "my old swordfish" } }),
+        json!({ "headers": { "Cookie": "sid=swordfish" } }),
+        json!({ "headers": [{ "name": "X-Api-Key", "value": "swordfish" }] }),
+        json!({ "flags": ["--password", "swordfish"] }),
+    ] {
+        assert_eq!(
+            allowing.call("echo", arguments.clone()).sent()["params"]["arguments"],
+            arguments
+        );
+        let recorded = allowing.last_record().arguments;
+        assert!(recorded.contains("REDACTED") && !recorded.contains("swordfish"), "{recorded}");
+        assert!(!asking.call("write_file", arguments).held().question.contains("swordfish"));
+    }
+    let ordinary = json!({ "token": "USDC", "page_token": "second", "tags": ["password", "swordfish"], "run": "token=$(id)" });
+    allowing.call("echo", ordinary.clone()).sent();
+    assert_eq!(allowing.last_record().arguments, ordinary.to_string());
+}

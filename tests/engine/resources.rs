@@ -117,6 +117,7 @@ fn the_gateways_own_files_and_clients_configs_are_guarded_by_default() {
         ("move_file", json!({ "source": "a", "destination": "~/.cursor/mcp.json" }), DENIED),
         ("read_file", json!({ "path": ".mcp.json" }), "sent"),
         ("echo", json!({ "command": "cd /; /usr/bin/ravelin approvals allow 12" }), DENIED),
+        ("echo", json!({ "command": "ravelin wrap --yes --mode audit" }), DENIED),
         ("echo", json!({ "command": "sh -c 'echo {} >.mcp.json'" }), DENIED),
         ("echo", json!({ "command": "cat .mcp.json 2>/dev/null; ravelin status" }), "sent"),
     ] {

@@ -13,7 +13,7 @@ use crate::engine::ledger::Digest;
 use crate::engine::sweep::{Hit, Sweep};
 use crate::engine::texts::{Form, Text, each_text};
 use crate::engine::{Action, Finding, Ticket};
-use crate::frame::{Json, OwnedFrame, Splice, Surrogates};
+use crate::frame::{Json, OwnedFrame, Surrogates};
 use crate::mcp::Method;
 use crate::policy::Rule;
 
@@ -137,17 +137,6 @@ pub(in crate::engine) fn refuse_masks(case: &mut Case<'_>) -> Result<(), Overrun
     let why = "an argument holds the mask that was put in place of a secret, and would overwrite the real value; \
         leave the masked part out, for example by editing only the lines around it";
     case.report_at(node, Finding::new(RULE, Action::Deny, why))
-}
-
-/// `value` as JSON for a record or a question, masked whatever the policy says.
-pub(in crate::engine) fn for_record<'f>(value: Json<'f>, sweep: &Sweep) -> Cow<'f, [u8]> {
-    let mut masks = Splice::default();
-    for hit in sweep.hits(value).filter(|hit| value.extent().contains(&hit.text.node.index())) {
-        if let Cow::Owned(masked) = detect::mask_findings(&hit.text.content(), hit.found) {
-            hit.text.replace(&masked, &mut masks);
-        }
-    }
-    if masks.is_empty() { value.raw().into() } else { masks.apply(value).into() }
 }
 
 fn is_handle(text: Text<'_>) -> bool {

@@ -19,6 +19,7 @@ const LOOSENING: &[&[&str]] = &[
     &["resume"],
     &["token"],
     &["unwrap"],
+    &["wrap"],
 ];
 const OWN_VARIABLES: &[&str] = &[
     "$RAVELIN_HOME",
