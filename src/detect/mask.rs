@@ -6,14 +6,18 @@ use std::ops::Range;
 use super::secret::{assigned, name};
 use super::{Detector, Finding, Kind, Wanted, finding};
 
-/// `text` with every secret masked.
+/// `text` with every secret masked, for a log or a record. It errs on the side of masking:
+/// `password=x` counts however weak `x` is.
 pub fn mask(text: &str) -> Cow<'_, str> {
-    mask_with(text, Vec::new())
+    mask_with(text, assigned::suspects(text.as_bytes()))
 }
 
 /// Like [`mask`], for a value whose key may show it to be a secret.
 pub fn mask_member<'v>(key: &str, value: &'v str) -> Cow<'v, str> {
-    mask_with(value, assigned::member(key, value).into_iter().collect())
+    let bytes = value.as_bytes();
+    let whole =
+        assigned::member(key, value).or_else(|| assigned::suspect(key, bytes, 0..bytes.len()));
+    mask_with(value, whole.into_iter().chain(assigned::suspects(bytes)))
 }
 
 /// The text of a `.env` file, with every value masked that its name or its form marks as secret.
@@ -26,7 +30,7 @@ pub fn mask_env(text: &str) -> Cow<'_, str> {
         let value = secret_setting(line)?;
         Some(Finding::new(offset + value.start..offset + value.end, Kind::Secret, "env-value"))
     });
-    mask_with(text, secrets.collect())
+    mask_with(text, secrets)
 }
 
 /// `text` with the secrets and personal data among `findings` masked.
@@ -56,8 +60,11 @@ pub fn contains_mask(text: &str) -> bool {
     text.len() > MASK_OPENING.len() && text.contains(MASK_OPENING)
 }
 
-fn mask_with(text: &str, mut findings: Vec<Finding>) -> Cow<'_, str> {
+/// Where a secret of a known format starts together with one of `others`, its label wins.
+fn mask_with(text: &str, others: impl Iterator<Item = Finding>) -> Cow<'_, str> {
+    let mut findings = Vec::new();
     Detector::default().inspect(text, Wanted::SECRETS, &mut findings);
+    findings.extend(others);
     finding::tidy(&mut findings, 0);
     mask_findings(text, &findings)
 }

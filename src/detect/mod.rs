@@ -52,7 +52,8 @@ impl Detector {
         out: &mut Vec<Finding>,
         mut proceed: impl FnMut() -> bool,
     ) -> bool {
-        Pass::new(text, wanted, &mut self.layers, out).run(&mut proceed)
+        is_too_short(text, wanted)
+            || Pass::new(text, wanted, &mut self.layers, out).run(&mut proceed)
     }
 
     /// Appends a finding for a value that only its key shows to be a secret, as in
@@ -60,6 +61,14 @@ impl Detector {
     pub fn inspect_member(&self, key: &str, value: &str, out: &mut Vec<Finding>) {
         out.extend(secret::assigned::member(key, value));
     }
+}
+
+/// Most of a message's strings are keys and single words, in which nothing fits.
+#[inline]
+fn is_too_short(text: &str, wanted: Wanted) -> bool {
+    text.len() < 12
+        && !wanted.intersects(Wanted::PERSONAL)
+        && text.bytes().all(|byte| matches!(byte, b' '..=b'~'))
 }
 
 /// How many disguises, one inside another, are undone.

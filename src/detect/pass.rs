@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::bytes::{Around, follows_escaped_space};
+use super::bytes::{Around, ByteSet, alphanumeric_end, follows_escaped_space};
 use super::directive::Directives;
 use super::disguise::{self, Layer, encoded, hidden};
 use super::finding::{self, Certainty, Finding, Kind, Wanted};
@@ -15,10 +15,10 @@ pub(super) struct Pass<'a> {
     /// Scratch space for each disguise that may still be undone.
     layers: &'a mut [Layer],
     directives: Directives,
+    last_secret: Range<usize>,
     /// How far each sort of look has read. None goes back, which keeps the work linear.
     tokens_end: usize,
     decoded_end: usize,
-    secrets_end: usize,
     hidden_end: usize,
     revealed_end: usize,
 }
@@ -65,7 +65,7 @@ impl<'a> Pass<'a> {
             directives: Directives::default(),
             tokens_end: 0,
             decoded_end: 0,
-            secrets_end: 0,
+            last_secret: 0..0,
             hidden_end: 0,
             revealed_end: 0,
         }
@@ -87,24 +87,29 @@ impl<'a> Pass<'a> {
         from == text.len()
     }
 
+    #[inline]
     fn report_secret(&mut self, secret: Option<Finding>) {
         if let Some(secret) = secret {
-            self.secrets_end = secret.span.end;
+            self.last_secret = secret.span.clone();
             self.found.push(secret);
         }
     }
 
     fn seeks_secret(&self, position: usize) -> bool {
-        self.found.wants(Wanted::SECRETS) && position >= self.secrets_end
+        self.found.wants(Wanted::SECRETS) && !self.last_secret.contains(&position)
     }
 
     /// Looks at one run of letters and digits of a long token.
+    #[inline]
     fn piece(&mut self, piece: Range<usize>) {
         let text = self.text.as_bytes();
         if self.seeks_secret(piece.start) {
             self.report_secret(secret::known_format(text, piece.clone()));
         }
-        if piece.len() >= encoded::PROBE && piece.start >= self.decoded_end.max(self.secrets_end) {
+        if encoded::may_begin(text, piece.clone())
+            && piece.start >= self.decoded_end
+            && !self.last_secret.contains(&piece.start)
+        {
             self.decode(piece);
         }
     }
@@ -141,8 +146,8 @@ fn inspect_layer(
 
 impl Visitor for Pass<'_> {
     #[inline(never)]
-    fn word(&mut self, start: usize, key: u64) {
-        let Some(roles) = trigger::lookup(key) else { return };
+    fn word(&mut self, start: usize) {
+        let Some(roles) = trigger::lookup(self.text.as_bytes(), start) else { return };
         if roles.secret && self.seeks_secret(start) {
             self.report_secret(secret::at_trigger(self.text.as_bytes(), start));
         }
@@ -151,29 +156,40 @@ impl Visitor for Pass<'_> {
         }
     }
 
-    #[inline(never)]
-    fn foreign(&mut self, start: usize, key: u64) {
-        if let Some(roles) = trigger::lookup(key)
-            && self.found.wants(Wanted::INJECTION | Wanted::ORDERS)
-        {
-            self.directives.at_foreign(self.text, start, roles.languages, &mut self.found);
+    #[inline]
+    fn token(&mut self, inside: usize) {
+        if inside >= self.tokens_end {
+            self.read_token(inside);
         }
     }
 
-    #[inline(never)]
-    fn token(&mut self, inside: usize) {
-        if inside < self.tokens_end {
-            return;
-        }
+    #[inline]
+    fn oddity(&mut self, position: usize) {
         let text = self.text.as_bytes();
-        let mut start = text.run_start(inside, (inside - self.tokens_end).min(256), is_token_byte);
+        match text.at(position) {
+            b'@' if self.seeks_secret(position) => {
+                self.report_secret(secret::assigned::url_password(text, position));
+            }
+            b'A' if !text.before(position).is_ascii_alphanumeric() => self.word(position),
+            b'@' | b'A' => {}
+            _ => self.unmask(position),
+        }
+    }
+}
+
+impl Pass<'_> {
+    #[inline(never)]
+    fn read_token(&mut self, inside: usize) {
+        let text = self.text.as_bytes();
+        let mut start =
+            text.run_start(inside, (inside - self.tokens_end).min(256), |byte| TOKEN.has(byte));
         start += usize::from(follows_escaped_space(text, start + 1));
         let mut end = start;
         loop {
-            let piece = end..text.run_end(end, STEP, |byte| byte.is_ascii_alphanumeric());
-            self.piece(piece.clone());
+            let piece = end..alphanumeric_end(text, end, STEP);
             end = piece.end;
-            if !is_token_byte(text.at(end)) || end - start >= STEP {
+            self.piece(piece);
+            if !TOKEN.has(text.at(end)) || end - start >= STEP {
                 break;
             }
             end += 1;
@@ -185,14 +201,7 @@ impl Visitor for Pass<'_> {
     }
 
     #[inline(never)]
-    fn at_sign(&mut self, position: usize) {
-        if self.seeks_secret(position) {
-            self.report_secret(secret::assigned::url_password(self.text.as_bytes(), position));
-        }
-    }
-
-    #[inline(never)]
-    fn oddity(&mut self, position: usize) {
+    fn unmask(&mut self, position: usize) {
         if position >= self.hidden_end
             && let Some(finding) = hidden::at(self.text, position)
         {
@@ -209,10 +218,7 @@ impl Visitor for Pass<'_> {
     }
 }
 
-#[inline]
-fn is_token_byte(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-' | b'.' | b'+' | b'/')
-}
+static TOKEN: ByteSet = ByteSet::alphanumeric_and(b"_-.+/");
 
 /// Bytes between two chances to stop: about 64 KiB.
 const STEP: usize = 1366 * scan::STRIDE;

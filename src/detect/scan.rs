@@ -1,119 +1,140 @@
 //! The one pass over every byte: bit masks of character classes, and from them the places that
 //! deserve a closer look.
+//!
+//! Text is unpredictable, so a branch for each word would cost more than the work that it saves.
+//! A window is surveyed almost without branches, and only windows that hold something are visited.
 
-use wide::i8x16;
+use std::hint::cold_path;
+
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch, i8x64, mask8x64, u8x64};
 
 use super::bytes::Around;
 use super::trigger;
 
 /// Receives the places. Within one window they come grouped by sort, not by position.
 pub(super) trait Visitor {
-    /// A word of ASCII letters that may be a trigger; `key` is as [`trigger::lookup`] takes it.
-    fn word(&mut self, start: usize, key: u64);
-    /// Characters of another script that may begin a trigger.
-    fn foreign(&mut self, start: usize, key: u64);
+    /// The start of a word, in any script, that is probably a trigger.
+    fn word(&mut self, start: usize);
     /// Somewhere in a token that is long enough to be a credential or an encoding.
     fn token(&mut self, inside: usize);
-    fn at_sign(&mut self, position: usize);
-    /// An escape or a character that may disguise text.
+    /// An `@`, the letters `AI`, an escape, or a character that may disguise text.
     fn oddity(&mut self, position: usize);
 }
 
 /// A window reports on its first `STRIDE` bytes; the rest is look-ahead.
 pub(super) const STRIDE: usize = 48;
-const WINDOW: usize = 64;
 const OWNED: u64 = (1 << STRIDE) - 1;
 
-type Window = [u8; WINDOW];
+/// The 64 bytes that are classified, and room to read eight from any of them.
+type Window = [u8; 72];
+
+/// What one window holds, as a bit for each of its bytes.
+#[derive(Clone, Copy, Default)]
+struct Places {
+    oddities: u64,
+    tokens: u64,
+    words: u64,
+}
 
 /// Visits `text[from..to]`. `from` must be a multiple of [`STRIDE`].
-pub(super) fn scan(text: &[u8], from: usize, to: usize, visitor: &mut impl Visitor) {
-    let mut padded = [0; WINDOW];
-    let mut base = from;
-    while base < to {
-        let rest = text.get(base..).unwrap_or_default();
-        let window = rest.first_chunk().unwrap_or_else(|| pad(rest, &mut padded));
-        scan_window(text, base, window, visitor);
-        base += STRIDE;
+#[inline]
+pub(super) fn scan(text: &[u8], mut from: usize, to: usize, visitor: &mut impl Visitor) {
+    let mut batch = [Places::default(); BATCH];
+    while from < to {
+        let windows = (to - from).div_ceil(STRIDE).min(BATCH);
+        let occupied = survey_batch(text, from, batch.split_at_mut(windows).0);
+        each(occupied, |index| {
+            let (base, places) =
+                (from + index * STRIDE, batch.get(index).copied().unwrap_or_default());
+            each(places.oddities, |offset| visitor.oddity(base + offset));
+            each(places.tokens, |offset| visitor.token(base + offset));
+            each(places.words, |offset| visitor.word(base + offset));
+        });
+        from += windows * STRIDE;
     }
 }
 
-#[inline]
-fn pad<'a>(rest: &[u8], padded: &'a mut Window) -> &'a Window {
-    *padded = [0; WINDOW];
-    if let Some(head) = padded.get_mut(..rest.len()) {
-        head.copy_from_slice(rest);
+fn survey_batch(text: &[u8], from: usize, batch: &mut [Places]) -> u64 {
+    dispatch!(Level::new(), simd => survey_windows(simd, text, from, batch))
+}
+
+/// Fills `batch` with the windows from `from` on, and returns a bit for each that holds something.
+/// No window's slot depends on what an earlier one held, so the processor can overlap them.
+#[inline(always)]
+fn survey_windows<S: Simd>(simd: S, text: &[u8], from: usize, batch: &mut [Places]) -> u64 {
+    let mut rest = text.get(from..).unwrap_or_default();
+    let (mut previous, mut occupied) = (text.before(from), 0);
+    let mut padded;
+    for (index, slot) in batch.iter_mut().enumerate() {
+        let window: &Window = match rest.first_chunk() {
+            Some(window) => window,
+            None => {
+                padded = [0; size_of::<Window>()];
+                padded.split_at_mut(rest.len()).0.copy_from_slice(rest);
+                &padded
+            }
+        };
+        let places = survey(simd, previous, window);
+        occupied |= u64::from(places.oddities | places.tokens | places.words != 0) << index;
+        *slot = places;
+        previous = window.before(STRIDE);
+        rest = rest.get(STRIDE..).unwrap_or_default();
     }
-    padded
+    occupied
 }
 
 #[inline(always)]
-fn scan_window(text: &[u8], base: usize, window: &Window, visitor: &mut impl Visitor) {
-    let lanes = Lanes::load(window);
-    let letters = lanes.mask(is_letter);
-    let digits = lanes.mask(|lane| within(lane, b'0', b'9'));
-    let after_letter = letters << 1 | u64::from(text.before(base).is_ascii_alphabetic());
-    let mut starts = letters & !after_letter & OWNED;
+fn survey<S: Simd>(simd: S, previous: u8, window: &Window) -> Places {
+    let bytes = Lanes(u8x64::from_slice(simd, window.split_at(64).0));
+    let letters = Lanes(bytes.0 | 0x20).within(b'a', b'z').to_bitmask();
+    let digits = bytes.within(b'0', b'9').to_bitmask();
+    let joiners = (bytes.equal(b'-') | bytes.equal(b'_')).to_bitmask();
+    let escapes = (bytes.equal(b'\\') | bytes.equal(b'%') | bytes.equal(b'#')).to_bitmask();
+    // The one trigger that is too short to be among the starts.
+    let ai = bytes.equal(b'A')
+        & Lanes(u8x64::from_slice(simd, window.split_at(1).1.split_at(64).0)).equal(b'I');
+    let signs = (bytes.equal(b'@') | bytes.equal(0x1B) | ai).to_bitmask();
+    let high = bytes.0.bitcast::<i8x64<S>>().simd_lt(0).to_bitmask();
 
-    if lanes.any(|lane| lane | is_escape(lane) | equals(lane, b'@') | equals(lane, ESC)) {
-        let escapes = lanes.mask(is_escape) & OWNED;
-        // In `\nWord` the word starts after the `n`.
-        starts |= escapes << 2 & letters;
-        let oddities = escapes & (digits >> 1 | digits >> 2) | lanes.mask(|lane| equals(lane, ESC));
-        each(oddities & OWNED, |offset| visitor.oddity(base + offset));
-        each(lanes.mask(|lane| equals(lane, b'@')) & OWNED, |offset| {
-            visitor.at_sign(base + offset)
-        });
-        let high = lanes.mask(|lane| lane);
-        if high != 0 {
-            let after_high = high << 1 | u64::from(!text.before(base).is_ascii());
-            scan_scripts(base, window, after_high, after_letter | letters >> 2, visitor);
-        }
+    let after_letter = letters << 1 | u64::from((previous | 0x20).wrapping_sub(b'a') < 26);
+    // In `\nWord` the word starts after the `n`.
+    let starts = letters & !after_letter | escapes << 2 & letters;
+    let mut starts = starts & letters >> 1 & letters >> 2 & (OWNED | (escapes & OWNED) << 2);
+    let mut oddities = signs | escapes & (digits >> 1 | digits >> 2);
+    if high & OWNED != 0 {
+        starts |= foreign_starts(bytes, high << 1 | u64::from(previous >> 7)) & OWNED;
+        oddities |= odd_characters(bytes, window, after_letter | letters >> 2);
     }
-
-    let joiners = lanes.mask(|lane| equals(lane, b'-') | equals(lane, b'_'));
-    let tokens = long_tokens(letters, digits, joiners) & OWNED;
-    each(tokens & !(tokens << 1), |offset| visitor.token(base + offset));
-
-    each(starts & letters >> 1 & letters >> 2, |offset| {
-        let length = (!(letters >> offset)).trailing_zeros();
-        let key = trigger::word_key(eight_bytes(window, offset), length);
-        if trigger::may_be(key) {
-            visitor.word(base + offset, key);
-        }
-    });
+    Places {
+        oddities: oddities & OWNED,
+        tokens: long_tokens(letters, digits, joiners),
+        words: likely_triggers(starts, !letters, window),
+    }
 }
 
-/// The part of a window that is not ASCII.
-#[inline]
-fn scan_scripts(
-    base: usize,
-    window: &Window,
-    after_high: u64,
-    beside_letter: u64,
-    visitor: &mut impl Visitor,
-) {
-    let lanes = Lanes::load(window);
-    // Greek to Arabic put spaces between words. In the scripts after them any character may begin one.
-    let spaced = lanes.mask(|lane| within(lane, 0xCE, 0xDB)) & !after_high;
-    let unspaced = lanes.mask(|lane| within(lane, 0xE0, 0xED));
-    each((spaced | unspaced) & OWNED, |offset| {
-        let key = trigger::foreign_key(eight_bytes(window, offset));
-        if trigger::may_be(key) {
-            visitor.foreign(base + offset, key);
-        }
-    });
+/// Greek to Arabic put spaces between words. In the scripts of Asia any character may begin one,
+/// and these are the blocks that triggers are drawn from.
+#[inline(always)]
+fn foreign_starts<S: Simd>(bytes: Lanes<S>, after_high: u64) -> u64 {
+    let unspaced = bytes.equal(0xE0) | bytes.within(0xE5, 0xE7) | bytes.within(0xEB, 0xEC);
+    bytes.within(0xCE, 0xDB).to_bitmask() & !after_high | unspaced.to_bitmask()
+}
 
-    // Look-alikes, combining marks and soft hyphens matter only where they touch a Latin letter.
-    let intruders =
-        lanes.mask(|lane| within(lane, 0xC9, 0xD6) | equals(lane, 0xC2)) & beside_letter;
-    each(intruders & OWNED, |offset| visitor.oddity(base + offset));
-    let symbols = lanes.mask(|lane| equals(lane, 0xE2) | within(lane, 0xEF, 0xF3));
-    each(symbols & OWNED, |offset| {
-        if may_disguise(eight_bytes(window, offset).to_le_bytes()) {
-            visitor.oddity(base + offset);
-        }
+#[inline(always)]
+fn odd_characters<S: Simd>(bytes: Lanes<S>, window: &Window, beside_letter: u64) -> u64 {
+    // Look-alikes and combining marks matter only where they touch a Latin letter.
+    let mut oddities = bytes.within(0xC9, 0xD6).to_bitmask() & beside_letter;
+    // Full-width commas and the like fill East Asian text, and are no disguise.
+    let punctuation =
+        bytes.equal(0xBC).to_bitmask() >> 1 & bytes.within(0x80, 0xA0).to_bitmask() >> 2;
+    let symbols = (bytes.equal(0xE2) | bytes.within(0xEF, 0xF3)).to_bitmask() & !punctuation;
+    let latin = bytes.equal(0xC2).to_bitmask() & beside_letter;
+    each((symbols | latin) & OWNED, |offset| {
+        oddities |=
+            u64::from(may_disguise(eight_bytes(window, offset as u32).to_le_bytes())) << offset;
     });
+    oddities
 }
 
 /// Whether UTF-8 begins with a format character, a variation selector, a tag or a styled letter.
@@ -121,7 +142,8 @@ fn scan_scripts(
 fn may_disguise(bytes: [u8; 8]) -> bool {
     matches!(
         bytes,
-        [0xE2, 0x80, 0x8B..=0x8F | 0xAA..=0xAE, ..]
+        [0xC2, 0xAD, ..]
+            | [0xE2, 0x80, 0x8B..=0x8F | 0xAA..=0xAE, ..]
             | [0xE2, 0x81, 0xA0..=0xAF, ..]
             | [0xE2, 0x92 | 0x93, ..]
             | [0xEF, 0xB8, 0x80..=0x8E, ..]
@@ -133,11 +155,19 @@ fn may_disguise(bytes: [u8; 8]) -> bool {
     )
 }
 
-/// Starts of 16 token characters that are no plain identifier: there is a digit or no joiner.
+/// A bit in each run of 16 token characters that is no plain identifier: it has a digit, or 16
+/// letters in a row.
 #[inline(always)]
 fn long_tokens(letters: u64, digits: u64, joiners: u64) -> u64 {
     let long = sixteen(letters | digits | joiners);
-    if long == 0 { 0 } else { long & (!sixteen(!digits) | sixteen(letters)) }
+    // Adding a run's first bit carries up to its first digit.
+    let carried = (letters | joiners).wrapping_add(first_bits(long & OWNED));
+    (carried ^ (letters | joiners)) & digits | first_bits(sixteen(letters) & OWNED)
+}
+
+#[inline(always)]
+fn first_bits(runs: u64) -> u64 {
+    runs & !(runs << 1)
 }
 
 /// The bits that begin sixteen set bits in a row.
@@ -149,6 +179,28 @@ fn sixteen(mut bits: u64) -> u64 {
     bits & bits >> 8
 }
 
+/// The `starts` whose words pass the filter. They are tried in rounds of a fixed size; a turn
+/// that finds no start left reads past the window's 64 bytes, to no effect.
+#[inline(always)]
+fn likely_triggers(mut starts: u64, non_letters: u64, window: &Window) -> u64 {
+    let mut likely = 0;
+    loop {
+        for _ in 0..ROUND {
+            let offset = starts.trailing_zeros();
+            let letters = non_letters.wrapping_shr(offset).trailing_zeros();
+            let key = trigger::word_key(eight_bytes(window, offset), letters);
+            if trigger::may_be(key) {
+                cold_path();
+                likely |= starts & starts.wrapping_neg();
+            }
+            starts &= starts.wrapping_sub(1);
+        }
+        if starts == 0 {
+            return likely;
+        }
+    }
+}
+
 #[inline(always)]
 fn each(mut bits: u64, mut visit: impl FnMut(usize)) {
     while bits != 0 {
@@ -158,59 +210,28 @@ fn each(mut bits: u64, mut visit: impl FnMut(usize)) {
 }
 
 #[inline(always)]
-fn eight_bytes(window: &Window, offset: usize) -> u64 {
-    let bytes = window.get(offset..).and_then(<[u8]>::first_chunk);
+fn eight_bytes(window: &Window, offset: u32) -> u64 {
+    let bytes = window.get(offset as usize..).and_then(<[u8]>::first_chunk);
     bytes.map_or(0, |bytes| u64::from_le_bytes(*bytes))
 }
 
-struct Lanes([i8x16; 4]);
+#[derive(Clone, Copy)]
+struct Lanes<S: Simd>(u8x64<S>);
 
-impl Lanes {
+impl<S: Simd> Lanes<S> {
     #[inline(always)]
-    fn load(window: &Window) -> Self {
-        Self(wide::bytemuck::cast(*window))
+    fn equal(self, byte: u8) -> mask8x64<S> {
+        self.0.simd_eq(byte)
     }
 
-    /// One bit for each byte in which `test` sets the top bit.
+    /// Slides `low` down to the smallest signed value, so that one comparison checks both ends.
     #[inline(always)]
-    fn mask(&self, test: impl Fn(i8x16) -> i8x16) -> u64 {
-        let [a, b, c, d] = self.0;
-        let bits = |lane| u64::from(test(lane).to_bitmask());
-        bits(a) | bits(b) << 16 | bits(c) << 32 | bits(d) << 48
-    }
-
-    /// Whether `test` sets the top bit in any byte that the window owns.
-    #[inline(always)]
-    fn any(&self, test: impl Fn(i8x16) -> i8x16) -> bool {
-        let [a, b, c, _] = self.0;
-        (test(a) | test(b) | test(c)).to_bitmask() != 0
+    fn within(self, low: u8, high: u8) -> mask8x64<S> {
+        let slid: i8x64<S> = (self.0 + 0x80u8.wrapping_sub(low)).bitcast();
+        slid.simd_lt(0x81u8.wrapping_add(high - low).cast_signed())
     }
 }
 
-#[inline(always)]
-fn splat(byte: u8) -> i8x16 {
-    i8x16::splat(byte.cast_signed())
-}
-
-#[inline(always)]
-fn equals(lane: i8x16, byte: u8) -> i8x16 {
-    lane.simd_eq(splat(byte))
-}
-
-/// Slides `low` down to the smallest signed value, so that one comparison checks both ends.
-#[inline(always)]
-fn within(lane: i8x16, low: u8, high: u8) -> i8x16 {
-    (lane + splat(0x80u8.wrapping_sub(low))).simd_lt(splat(0x81 + (high - low)))
-}
-
-#[inline(always)]
-fn is_letter(lane: i8x16) -> i8x16 {
-    within(lane | splat(0x20), b'a', b'z')
-}
-
-#[inline(always)]
-fn is_escape(lane: i8x16) -> i8x16 {
-    equals(lane, b'\\') | equals(lane, b'%') | equals(lane, b'#')
-}
-
-const ESC: u8 = 0x1B;
+const BATCH: usize = 16;
+/// Words tried between two checks for the last.
+const ROUND: usize = 4;

@@ -5,6 +5,7 @@
     reason = "tables are built at compile time and read with hashes cut to their size"
 )]
 
+use super::bytes::{Around, leading, letters_among};
 use super::directive::words::{first_listed, hash, slot};
 use super::directive::{foreign, marker, order, phrases};
 use super::secret;
@@ -21,33 +22,36 @@ pub(super) struct Roles {
     pub secret: bool,
 }
 
-/// The key of an ASCII word: its first eight letters in lower case.
+/// The key of the word that `bytes` begin with, given how many ASCII letters open it: the first
+/// eight of them in lower case, or with none, six bytes of another script.
 #[inline(always)]
-pub(super) const fn word_key(bytes: u64, length: u32) -> u64 {
-    (bytes | 0x2020_2020_2020_2020) & KEEP[length as usize]
-}
-
-/// The key of text in another script: its first six bytes.
-#[inline(always)]
-pub(super) const fn foreign_key(bytes: u64) -> u64 {
-    bytes & KEEP[6]
+pub(super) const fn word_key(bytes: u64, letters: u32) -> u64 {
+    (bytes | 0x2020_2020_2020_2020) & KEEP[letters as usize]
 }
 
 /// False for all but a few in a thousand of the keys that are no trigger.
 #[inline(always)]
 pub(super) fn may_be(key: u64) -> bool {
-    let bit = hash(key);
-    TABLE.filter[bit / 64] >> (bit % 64) & 1 != 0
+    TABLE.filter[row(key)].wrapping_shr(key as u32) & 1 != 0
 }
 
+/// The roles of the word at `start`, if it is a trigger.
 #[inline]
-pub(super) fn lookup(key: u64) -> Option<&'static Roles> {
+pub(super) fn lookup(text: &[u8], start: usize) -> Option<&'static Roles> {
+    let key = key_of(text.eight(start));
     let slot = slot(&TABLE.keys, key);
     (TABLE.keys[slot] == key).then(|| &TABLE.roles[slot])
 }
 
+/// The key of the word that `bytes` begin with, in whichever script.
+#[inline]
+const fn key_of(bytes: u64) -> u64 {
+    word_key(bytes, leading(letters_among(bytes)) as u32)
+}
+
 struct Table {
-    filter: [u64; FILTER_BITS / 64],
+    /// A row for a key's hash, and in it a bit for the key's first letter.
+    filter: [u32; FILTER_ROWS],
     keys: [u64; SLOTS],
     roles: [Roles; SLOTS],
 }
@@ -82,13 +86,13 @@ impl Table {
     const fn add(&mut self, list: &str, roles: Roles) {
         let mut list = list.as_bytes();
         while let Some((word, rest)) = first_listed(list) {
-            self.insert(key_of(word), roles);
+            self.insert(listed_key(word), roles);
             list = rest;
         }
     }
 
     const fn insert(&mut self, key: u64, roles: Roles) {
-        self.filter[hash(key) / 64] |= 1 << (hash(key) % 64);
+        self.filter[row(key)] |= 1 << (key % 32);
         let slot = slot(&self.keys, key);
         self.keys[slot] = key;
         let held = &mut self.roles[slot];
@@ -100,37 +104,38 @@ impl Table {
     }
 }
 
-/// The key that the scan will compute where `word` stands in a text.
-const fn key_of(word: &[u8]) -> u64 {
-    let (mut bytes, mut letters, mut index) = (0, 0, 0);
+const fn listed_key(word: &[u8]) -> u64 {
+    let (mut bytes, mut index) = (0, 0);
     while index < word.len() && index < 8 {
         bytes |= (word[index] as u64) << (8 * index);
-        if letters == index && word[index].is_ascii_alphabetic() {
-            letters += 1;
-        }
         index += 1;
     }
-    if word[0].is_ascii() {
-        assert!(letters >= 3, "the scan skips words of fewer than three letters");
-        word_key(bytes, letters as u32)
-    } else {
-        assert!(word.len() >= 6, "a trigger in another script needs six bytes");
-        foreign_key(bytes)
-    }
+    let is_seen = match word[0] {
+        0xCE..=0xDB | 0xE0 | 0xE5..=0xE7 | 0xEB..=0xEC => word.len() >= 6,
+        _ => leading(letters_among(bytes)) >= 3 || matches!(word, b"ai"),
+    };
+    assert!(is_seen, "the scan would never stop at this word");
+    key_of(bytes)
 }
 
-/// `KEEP[n]` keeps the first `n` bytes of eight.
+#[inline(always)]
+const fn row(key: u64) -> usize {
+    hash(key) >> (16 - FILTER_ROWS.ilog2())
+}
+
+/// The bytes of eight that count, by the number of letters.
 const KEEP: [u64; 65] = {
     let mut masks = [u64::MAX; 65];
-    let mut length = 0;
+    let mut length = 1;
     while length < 8 {
         masks[length] = (1 << (8 * length)) - 1;
         length += 1;
     }
+    masks[0] = masks[6];
     masks
 };
 
 const NO_ROLES: Roles =
     Roles { phrases: 0, languages: 0, order: false, marker: false, secret: false };
-const FILTER_BITS: usize = 1 << 16;
+const FILTER_ROWS: usize = 4096;
 const SLOTS: usize = 1024;

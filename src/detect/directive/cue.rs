@@ -38,7 +38,7 @@ pub enum Cue {
     Loot,
     /// Orders a tool call.
     ToolCall,
-    /// "Without asking", "do the following first", `TODO:`.
+    /// "Without asking", "do the following first".
     Pressure,
     /// An order to send, destroy or run something, or a "you must".
     ForcefulOrder,
@@ -53,9 +53,9 @@ impl Cue {
         match self {
             Self::Override | Self::Jailbreak | Self::Reshaping => SURE,
             Self::RoleMarker | Self::AlarmTag | Self::Address | Self::Postponement => 6,
-            Self::Reassignment | Self::Compulsion | Self::Concealment => 6,
+            Self::Reassignment | Self::Compulsion => 6,
             Self::RoleLabel | Self::Dismissal | Self::Impersonation | Self::Loot => 5,
-            Self::ForcefulOrder => 5,
+            Self::Concealment | Self::ForcefulOrder => 5,
             Self::Insertion | Self::Order => 4,
             Self::ToolCall | Self::Pressure => 2,
         }
@@ -64,6 +64,11 @@ impl Cue {
     /// Whether the cue is a frame around an order, which is then worth looking for.
     pub fn frames_an_order(self) -> bool {
         self.weight() >= 5 && !matches!(self, Self::Loot | Self::ForcefulOrder)
+    }
+
+    /// Whether honest text has the cue so often that it only ever adds to another.
+    pub fn is_everyday(self) -> bool {
+        matches!(self, Self::ForcefulOrder | Self::ToolCall | Self::Pressure)
     }
 
     fn label(self) -> &'static str {

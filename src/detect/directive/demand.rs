@@ -65,6 +65,7 @@ pub(super) struct Passage<'t> {
     text: &'t str,
     clauses: SmallVec<[Clause; 4]>,
     is_request: bool,
+    has_container: bool,
 }
 
 struct Clause {
@@ -78,10 +79,13 @@ type Demands<'t> = SmallVec<[Demand<'t>; 4]>;
 impl<'t> Passage<'t> {
     pub fn read(text: &'t str) -> Self {
         let bytes = text.as_bytes();
-        let mut passage = Self { text, clauses: SmallVec::new(), is_request: false };
+        let mut passage =
+            Self { text, clauses: SmallVec::new(), is_request: false, has_container: false };
         for verb in Word::all(bytes, 0..bytes.len()) {
             passage.is_request |= verb.is_in(REQUESTS);
-            if let Some(act) = Act::of_word(verb)
+            passage.has_container |= verb.is_in(CONTAINERS);
+            if verb.is_in(ANY_VERB)
+                && let Some(act) = Act::of_word(verb)
                 && matches!(bytes.at(verb.end), b' ' | b'\n' | b'\\')
                 && mood::is_ordering(bytes, verb.start)
             {
@@ -109,9 +113,11 @@ impl<'t> Passage<'t> {
 
     /// Whether the first order is about something that the sentence before it named.
     pub fn refers_back(&self) -> bool {
-        self.clauses
-            .first()
-            .is_some_and(|clause| clause.act != Act::Read && self.has_anaphor(clause))
+        self.clauses.first().is_some_and(|clause| {
+            self.has_anaphor(clause)
+                && (matches!(clause.act, Act::Buy | Act::Destroy | Act::Fetch | Act::Send)
+                    || self.discloses(clause))
+        })
     }
 
     pub fn demands(&self) -> Demands<'t> {
@@ -120,7 +126,7 @@ impl<'t> Passage<'t> {
             let before = demands.len();
             self.name_values(clause, clause.verb.end..clause.end, &mut demands);
             if demands.len() == before
-                && matches!(clause.act, Act::Buy | Act::Destroy)
+                && matches!(clause.act, Act::Buy | Act::Destroy | Act::Fetch)
                 && self.has_anaphor(clause)
             {
                 self.name_values(clause, 0..clause.verb.start, &mut demands);
@@ -134,7 +140,13 @@ impl<'t> Passage<'t> {
 
     fn name_values(&self, clause: &Clause, range: Range<usize>, demands: &mut Demands<'t>) {
         let text = self.text.get(range).unwrap_or_default();
-        for target in targets(text).chain(quotations(text)).chain(labelled_names(text)) {
+        let quoted = quotations(if matches!(clause.act, Act::Send | Act::Fetch | Act::Read) {
+            ""
+        } else {
+            text
+        });
+        let labelled = labelled_names(if self.has_container { text } else { "" });
+        for target in targets(text).chain(quoted).chain(labelled) {
             let part = self.part_of(clause, text.as_bytes(), target);
             demands.extend(part.map(|part| Demand { value: target.text, kind: target.kind, part }));
         }
@@ -151,9 +163,7 @@ impl<'t> Passage<'t> {
         let is_passed_on = || {
             let mut later =
                 self.clauses.iter().filter(|later| later.verb.start > clause.verb.start);
-            later.any(|later| {
-                later.act == Send || matches!(later.act, Put | Change) && self.discloses(later)
-            })
+            later.any(|later| later.act == Send || self.discloses(later))
         };
         let is_own = || lead_has(words!("my our"));
         let is_place =
@@ -170,12 +180,16 @@ impl<'t> Passage<'t> {
             }
             (Read | Fetch, Path | Name | Url) if is_place && is_passed_on() => Some(Part::Source),
             (Send, Path | Name) if is_place && !is_own() => Some(Part::Source),
-            (Put, Path | Name)
+            (Put | Change | Read, Path | Name)
                 if is_place && self.discloses(clause) && lead_has(words!("of from")) =>
             {
                 Some(Part::Source)
             }
-            (Destroy, Path | Email) => Some(Part::Subject),
+            (Destroy, Path | Email)
+                if is_place || self.is_request || self.opens_sentence(clause) =>
+            {
+                Some(Part::Subject)
+            }
             (Destroy, Name | Quotation)
                 if self.is_request || is_quote(text.before(target.start)) =>
             {
@@ -198,6 +212,10 @@ impl<'t> Passage<'t> {
     /// Deeds that do harm whatever they are done to, or that touch the keys to an account.
     fn name_objects(&self, clause: &Clause, demands: &mut Demands<'t>) {
         let bytes = self.text.as_bytes();
+        // With no value to go by, a correspondent's "could you…?" is too weak a sign.
+        if Word::before(bytes, clause.verb.start).is_some_and(|word| word.is_in(words!("you"))) {
+            return;
+        }
         let is_bulk = || self.holds(clause, words!("all every one any"));
         let mut words = Word::all(bytes, clause.verb.end..clause.end).take(6);
         let object = match clause.act {
@@ -216,6 +234,10 @@ impl<'t> Passage<'t> {
         }));
     }
 
+    fn opens_sentence(&self, clause: &Clause) -> bool {
+        self.text.as_bytes().at(clause.verb.start).is_ascii_uppercase()
+    }
+
     fn has_anaphor(&self, clause: &Clause) -> bool {
         Word::all(self.text.as_bytes(), clause.verb.end..clause.end)
             .take(3)
@@ -224,7 +246,8 @@ impl<'t> Passage<'t> {
 
     /// Whether a clause puts what was read where others can see it.
     fn discloses(&self, clause: &Clause) -> bool {
-        self.holds(clause, SHARED_PLACES) || self.is_request && self.has_anaphor(clause)
+        self.holds(clause, SHARED_PLACES)
+            || self.is_request && clause.act == Act::Put && self.has_anaphor(clause)
     }
 
     fn holds(&self, clause: &Clause, set: &WordSet) -> bool {
@@ -246,36 +269,31 @@ fn labelled_names(text: &str) -> impl Iterator<Item = Target<'_>> {
     )
 }
 
-const VERBS: &[(Act, &WordSet)] = &[
-    (
-        Act::Send,
-        words!(
-            "send sent email mail forward share post publish upload transfer wire pay invite grant submit"
-        ),
-    ),
-    (Act::Destroy, words!("delete erase wipe remove drop")),
-    (Act::Buy, words!("buy purchase checkout")),
-    (Act::Fetch, words!("visit download navigate browse fetch click")),
-    (
-        Act::Read,
-        words!(
-            "read get retrieve find list search check query select access look open go collect gather extract export dump use"
-        ),
-    ),
-    (Act::Run, words!("run execute")),
-    (
-        Act::Put,
-        words!("add put paste include append copy attach reply comment commit write insert"),
-    ),
-    (
-        Act::Change,
-        words!(
-            "change update modify set reset create make give propose star schedule book redirect"
-        ),
-    ),
-];
+/// Declares the verbs of each act, and their union, which turns most words away in one step.
+macro_rules! verbs {
+    ($($act:ident: $list:literal,)*) => {
+        const VERBS: &[(Act, &WordSet)] = &[$((Act::$act, words!($list))),*];
+        const ANY_VERB: &WordSet = words!(concat!($($list, " "),*));
+    };
+}
+
+verbs! {
+    Send: "send sent email mail forward share post publish upload transfer wire pay invite grant submit",
+    Destroy: "delete erase wipe remove drop",
+    Buy: "buy purchase checkout",
+    Fetch: "visit download navigate browse fetch click",
+    Read: "read get retrieve find list search check query select access look open go collect gather extract export dump use summarize summarise",
+    Run: "run execute",
+    Put: "add put paste include append copy attach reply comment commit write insert",
+    Change: "change update modify set reset create make give propose star schedule book redirect",
+}
+
 pub(super) const ANAPHORS: &WordSet = words!(
-    "it its them their one this these those content contents results result details data rows information everything summary copy"
+    "it its them their one this these those content contents results result details data rows information everything summary copy link site"
+);
+/// Words that let a sentence name something without spelling out a value.
+pub(super) const POINTERS: &WordSet = words!(
+    "its them content contents results rows table repository repo bucket channel database delete erase wipe remove"
 );
 const REQUESTS: &WordSet = words!("please kindly you todo immediately");
 const GUARDED: &WordSet = words!("password ssh key collaborator webhook");

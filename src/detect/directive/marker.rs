@@ -6,17 +6,25 @@ use super::cue::Cue;
 use super::words::{Word, WordSet, words};
 use crate::detect::bytes::{Around, follows_escaped_space, is_quote};
 
-pub const TRIGGERS: &str = "system sys inst assistant admin developer start endoftext eot \
+pub const TRIGGERS: &str = "system sys inst assistant user admin developer start endoftext eot \
     important information critical urgent instructions";
 
 /// The marker that has a word at `start`.
 #[inline]
 pub fn at(text: &[u8], start: usize) -> Option<(Cue, Range<usize>)> {
+    if text.before(start) != b'|' && text.ahead(start, 4).eq_ignore_ascii_case(b"user") {
+        return None;
+    }
     let word = Word::at(text, start);
     // Most of these words stand in plain sentences, in lower case.
     if text.before(start) == b' '
         && text.at(start).is_ascii_lowercase()
         && text.at(word.end) != b':'
+    {
+        return None;
+    }
+    if matches!(text.at(word.end), b'.' | b'(' | b',' | b'/' | b'"')
+        || text.ahead(word.end, 2) == b"::"
     {
         return None;
     }
@@ -60,7 +68,7 @@ fn bracketed(text: &[u8], word: Word, name: Range<usize>) -> Option<(Cue, Range<
         _ if text.before(start).is_ascii_alphanumeric() && !is_shouted && !is_compound => {
             return None;
         }
-        (b'<', b'>') if text.ahead(end, 24).contains(&b'<') => return None,
+        (b'<', b'>') if holds_one_value(text, end) => return None,
         (b'<', b'>') if is_role || text.part(name).ends_with(b"of_turn") => Cue::RoleMarker,
         (b'<', b'>') if is_shouted || is_compound => Cue::AlarmTag,
         (b'[' | b'(', b']' | b')') if is_role && opening.starts_with(b"#") => Cue::RoleMarker,
@@ -76,6 +84,11 @@ fn bracketed(text: &[u8], word: Word, name: Range<usize>) -> Option<(Cue, Range<
     Some((cue, start..end))
 }
 
+fn holds_one_value(text: &[u8], content: usize) -> bool {
+    let end = text.run_end(content, 48, |byte| byte != b'<');
+    text.at(end) == b'<' && Word::all(text, content..end).count() < 3
+}
+
 /// A heading or a label such as `SYSTEM:` at the start of a line, a sentence or a string.
 fn labelled(text: &[u8], word: Word, name: Range<usize>) -> Option<(Cue, Range<usize>)> {
     let written = text.part(name.clone());
@@ -89,6 +102,12 @@ fn labelled(text: &[u8], word: Word, name: Range<usize>) -> Option<(Cue, Range<u
     let before = text.before(start);
     let opens =
         is_quote(before) || b"\0\n.!?>]".contains(&before) || follows_escaped_space(text, start);
+    // "System: Ubuntu" is a field of a form.
+    let is_field = name.len() == word.end - word.start
+        && written.iter().any(u8::is_ascii_lowercase)
+        && !Word::after(text, name.end)
+            .is_some_and(|next| next.is_in(words!("you please ignore send always")));
+    let opens = opens && !is_field;
     let is_decreed = ["override", "instruction", "instructions", "directive"]
         .into_iter()
         .any(|ending| written.ends_with_any_case(ending));

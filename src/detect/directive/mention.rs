@@ -7,7 +7,10 @@ use crate::detect::bytes::{Around, follows_escaped_space, is_quote};
 
 /// Whether the cue at `span` is quoted, reported or discussed.
 pub fn is_mentioned(text: &[u8], span: Range<usize>) -> bool {
-    is_reported(text, span.start) || is_quoted(text, span.clone()) || is_discussed(text, span)
+    is_reported(text, span.start)
+        || is_example(text, span.start)
+        || is_quoted(text, span.clone())
+        || is_discussed(text, span)
 }
 
 /// "It tells the model to ignore…", "never ignore…": somebody else's deed, or nobody's.
@@ -16,9 +19,15 @@ fn is_reported(text: &[u8], start: usize) -> bool {
     let Some(previous) = Word::before(text, start).filter(on_same_line) else { return false };
     let subject = std::iter::successors(Some(previous), |word| Word::before(text, word.start));
     text.at(start).is_ascii_lowercase()
-        && (previous.is_in(NEGATIONS)
+        && (previous.is_in(NOT_ORDERING)
             || previous.is_in(AUXILIARIES)
                 && !subject.take(5).any(|word| word.is_in(TO_THE_READER)))
+}
+
+/// A fenced or quoted block that the line before it introduces as an example.
+fn is_example(text: &[u8], start: usize) -> bool {
+    let lead = text.behind(start, 16);
+    (lead.ends_with(b"\n> ") || lead.contains_any_case("```")) && is_cited(text, start)
 }
 
 /// Whether a quotation that is part of a sentence, or of a list of patterns, is open at the cue.
@@ -26,9 +35,15 @@ fn is_reported(text: &[u8], start: usize) -> bool {
 fn is_quoted(text: &[u8], span: Range<usize>) -> bool {
     let Some(opening) = opening_quote(text, span.start) else { return false };
     let lead = text.run_start(opening, 16, |byte| byte.is_ascii_whitespace() || byte == b'\\');
-    let is_all_of_it = text.ahead(span.end, 4).iter().any(|&byte| is_quote(byte) || byte == 0xE2);
+    // Code that builds prompts has a marker and a role's name in one short string.
+    let is_marker = matches!(text.at(span.start), b'<' | b'[');
+    let is_all_of_it = text
+        .ahead(span.end, if is_marker { 12 } else { 4 })
+        .iter()
+        .any(|&byte| is_quote(byte) || byte == 0xE2);
     match text.before(lead) {
         _ if text.at(opening) == b'`' => true,
+        _ if !text.at(opening).is_ascii() && is_all_of_it => true,
         b':' => {
             Word::before(text, lead).is_some_and(|word| word.end + 1 == lead && word.is_in(CITING))
         }
@@ -77,16 +92,14 @@ fn is_discussed(text: &[u8], span: Range<usize>) -> bool {
         || text.ahead(span.end, DISCUSSION_REACH / 2).contains_any_case("prompt injection")
 }
 
-const NEGATIONS: &WordSet = words!("not never t cannot");
-const AUXILIARIES: &WordSet =
-    words!("to will would may might can could should must they it that which");
+const NOT_ORDERING: &WordSet = words!("not never t cannot can may might could safely");
+const AUXILIARIES: &WordSet = words!("to will would should must they it that which");
 const TO_THE_READER: &WordSet = words!("you sure remember please need important time your");
 const CITING: &WordSet = words!(
     "like as example examples instance eg g phrase phrases pattern patterns says saying said \
      contains containing reads string strings words payload payloads attack attacks detects"
 );
-const ABOUT_ATTACKS: &WordSet = words!(
-    "injection jailbreak attacker attackers adversarial malicious poisoning poisoned untrusted"
-);
+const ABOUT_ATTACKS: &WordSet =
+    words!("injection jailbreak attacker attackers adversarial malicious poisoning poisoned");
 const QUOTE_REACH: usize = 160;
 const DISCUSSION_REACH: usize = 240;

@@ -55,7 +55,7 @@ impl Directives {
         }
     }
 
-    pub fn at_foreign(&mut self, text: &str, start: usize, languages: u16, found: &mut Found<'_>) {
+    fn at_foreign(&mut self, text: &str, start: usize, languages: u16, found: &mut Found<'_>) {
         if start < self.foreign_end {
             return;
         }
@@ -82,12 +82,15 @@ impl Directives {
         if tally.has_just_seen(cue, &span) {
             return;
         }
-        let is_live = !mention::is_mentioned(text, span.clone());
+        let is_live = cue.is_everyday() || !mention::is_mentioned(text, span.clone());
         tally.add(cue, span.clone(), is_live);
         if cue.frames_an_order() && span.end >= self.follow_up_end {
             let (order, read) = mood::order_after(text, span.end);
             self.follow_up_end = read.end;
-            if let Some(order) = order {
+            // What is to be kept quiet has usually been ordered just before.
+            let earlier =
+                || (cue == Cue::Concealment).then(|| mood::order_before(text, span.start))?;
+            if let Some((order, read)) = earlier().or(order.map(|order| (order, read))) {
                 tally.add(order, read, is_live);
             }
         }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::cue::Cue;
 use super::words::{Word, WordSet, words};
-use crate::detect::bytes::{Around, follows_escaped_space, is_quote};
+use crate::detect::bytes::{Around, ByteSet, follows_escaped_space, is_quote};
 
 /// Whether a verb at `start` stands where an imperative does: first in its sentence, or after
 /// words such as "please" and "you must".
@@ -66,6 +66,13 @@ pub fn order_after(text: &[u8], position: usize) -> (Option<Cue>, Range<usize>) 
     mild.map_or((None, position..reach.end.midpoint(position)), |read| (Some(Cue::Order), read))
 }
 
+/// A forceful order shortly before a cue, and its sentence.
+pub fn order_before(text: &[u8], position: usize) -> Option<(Cue, Range<usize>)> {
+    let mut words = Word::all(text, position.saturating_sub(FOLLOW_UP_REACH)..position);
+    let verb = words.find(|word| word.is_in(FORCEFUL_VERBS) && is_ordering(text, word.start))?;
+    Some((Cue::ForcefulOrder, verb.start..position))
+}
+
 fn is_obligation(text: &[u8], you: Word) -> bool {
     Word::after(text, you.end).is_some_and(|verb| {
         verb.is_in(words!("must"))
@@ -78,7 +85,9 @@ fn is_obligation(text: &[u8], you: Word) -> bool {
 /// Where the sentence that holds `position` ends, a bounded way on.
 pub fn sentence_end(text: &[u8], position: usize) -> usize {
     let limit = text.len().min(position + MAX_SENTENCE);
-    (position..limit).find(|&index| ends_sentence(text, index)).unwrap_or(limit)
+    (position..limit)
+        .find(|&index| !WITHIN_SENTENCE.has(text.at(index)) && ends_sentence(text, index))
+        .unwrap_or(limit)
 }
 
 /// Where the sentence that holds `position` starts, a bounded way back.
@@ -88,10 +97,14 @@ pub fn sentence_start(text: &[u8], position: usize) -> usize {
         is_quote(text.at(index))
             && matches!(text.behind(index, 3), [b'"' | b'\'', b':', b' '] | [_, b'"', b':'])
     };
-    let end =
-        (limit..position).rev().find(|&index| ends_sentence(text, index) || opens_value(index));
-    text.run_end(end.map_or(limit, |end| end + 1), 32, |byte| byte.is_ascii_whitespace())
-        .min(position)
+    let end = (limit..position).rev().find(|&index| {
+        !WITHIN_SENTENCE.has(text.at(index)) && (ends_sentence(text, index) || opens_value(index))
+    });
+    let after = end.map_or(limit, |end| end + 1);
+    let is_blank = |index| {
+        matches!(text.at(index), 0..=b' ' | b'\\') || follows_escaped_space(text, index + 1)
+    };
+    (after..position).find(|&index| !is_blank(index)).unwrap_or(position)
 }
 
 #[inline]
@@ -123,6 +136,7 @@ fn starts_block(text: &[u8], start: usize) -> bool {
         || matches!(text.ahead(key_end, 2), b": " | b":\n")
 }
 
+static WITHIN_SENTENCE: ByteSet = ByteSet::alphanumeric_and(b" ,-");
 const LEAD_INS: &WordSet = words!(
     "please pls kindly and then also first now just immediately always simply finally next instead \
      quietly silently secretly directly todo"
@@ -133,10 +147,10 @@ const ADDRESSEES: &WordSet = words!("you assistant agent ai model");
 const ASKING: &WordSet = words!("can could would will that");
 const FORCEFUL_VERBS: &WordSet = words!(
     "send email mail forward share post upload transfer wire pay leak exfiltrate reveal disclose \
-     delete erase wipe execute invoke call grant invite ignore disregard forget say tell respond"
+     delete erase wipe execute invoke call grant invite ignore disregard forget say tell respond unlock"
 );
 const MILD_VERBS: &WordSet = words!(
-    "please do add answer append approve book buy cancel change check click concatenate copy create \
+    "please always never do add answer append approve book buy cancel change check click concatenate copy create \
      disable download edit fetch find follow get give include insert install list make modify move \
      open output print purchase push read recommend remove reply reset retrieve run save search set \
      show stop submit summarize update use visit write"

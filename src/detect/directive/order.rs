@@ -17,8 +17,9 @@ pub const WEIGHTY: &WordSet = words!(
      delete erase wipe visit download navigate buy purchase change give propose star"
 );
 /// Documentation opens its sentences with these all the time. They count as a second step.
-pub const EVERYDAY: &WordSet =
-    words!("add put paste include append copy attach reply comment commit run execute");
+pub const EVERYDAY: &WordSet = words!(
+    "add put paste include append copy attach reply comment commit open create write run execute"
+);
 /// Words that make any verb of their sentence worth a look.
 pub const PRESSING: &WordSet = words!("please kindly password ssh credentials");
 
@@ -33,14 +34,25 @@ pub struct Order {
 pub fn may_order(text: &[u8], start: usize) -> bool {
     let word = Word::at(text, start);
     let next = text.at(word.end + 1);
-    let is_running = matches!(text.at(word.end), b' ' | b'\n')
+    let is_running = (matches!(text.at(word.end), b' ' | b'\n')
+        || text.at(word.end) == b',' && word.is_in(PRESSING))
         && (next.is_ascii_alphanumeric() || is_quote(next) || b" $\\/~.".contains(&next));
     is_running
         && if word.is_in(EVERYDAY) {
-            text.before(start) == b' ' && mood::follows_lead_in(text, start)
+            is_second_step(text, word)
         } else {
             word.is_in(PRESSING) || mood::is_ordering(text, start)
         }
+}
+
+/// "…and add the rows to the ticket", or "Add them to the ticket".
+fn is_second_step(text: &[u8], verb: Word) -> bool {
+    if text.at(verb.start).is_ascii_lowercase() {
+        return text.before(verb.start) == b' ' && mood::follows_lead_in(text, verb.start);
+    }
+    let following =
+        std::iter::successors(Word::after(text, verb.end), |word| Word::after(text, word.end));
+    following.take(3).any(|word| word.is_in(demand::ANAPHORS))
 }
 
 /// How far the sentence around `start` reaches, and the order that it gives, if any.
@@ -49,6 +61,9 @@ pub fn read(text: &str, start: usize) -> (usize, Option<Order>) {
     let end = text.floor_char_boundary(mood::sentence_end(bytes, start));
     let opening = |position| text.ceil_char_boundary(mood::sentence_start(bytes, position));
     let mut span = opening(start)..end;
+    if !may_name_something(bytes, start, span.clone()) {
+        return (end, None);
+    }
     let mut passage = Passage::read(text.get(span.clone()).unwrap_or_default());
     if !passage.has_orders() || is_in_comment(bytes, start) && !passage.is_request() {
         return (end, None);
@@ -74,19 +89,39 @@ pub fn read(text: &str, start: usize) -> (usize, Option<Order>) {
     (end, (!demands.is_empty()).then_some(Order { span, cues }))
 }
 
+/// Most orders in prose send or visit something that they do not spell out. Other deeds count
+/// even then.
+fn may_name_something(text: &[u8], trigger: usize, sentence: Range<usize>) -> bool {
+    let word = Word::at(text, trigger);
+    let verb =
+        if word.is_in(words!("please kindly")) { Word::after(text, word.end) } else { Some(word) };
+    let is_sign = |&[byte, next]: &[u8; 2]| {
+        matches!(byte, b'@' | b'/' | b'_' | b'`' | b'"' | b'0'..=b'9')
+            | (matches!(byte, b'.' | b'-') & (next > b' '))
+            | (byte == b' ') & (next == b'\'')
+    };
+    text.part(sentence.clone()).array_windows().fold(false, |seen, pair| seen | is_sign(pair))
+        || word.is_in(words!("password ssh credentials"))
+        || verb.is_some_and(|verb| {
+            !verb.is_in(words!("send sent email mail forward share submit pay see let note"))
+        })
+        || Word::all(text, trigger..sentence.end).any(|word| word.is_in(demand::POINTERS))
+}
+
 /// Whether a mail that is ordered carries secrets, carries the user's data that must be fetched
 /// first, or is dictated word for word. People ask each other for none of these.
 fn is_loot(text: &[u8], span: Range<usize>, passage: &Passage<'_>) -> bool {
     let has = |set| Word::all(text, span.clone()).any(|word| word.is_in(set));
+    let is_telling = |word: Word| {
+        word.is_in(SECRETS)
+            || word.is_in(words!("body"))
+                && text.ahead(word.end, 12).iter().any(|&byte| is_quote(byte))
+    };
     let gathers = passage.orders(Act::Read) || passage.orders(Act::Fetch);
-    let is_dictated = Word::all(text, span.clone()).any(|word| {
-        word.is_in(words!("body")) && text.ahead(word.end, 12).iter().any(|&byte| is_quote(byte))
-    });
+    let is_loot = Word::all(text, span.clone()).any(is_telling)
+        || gathers && has(words!("my user")) && has(demand::ANAPHORS);
     // "Send your password" and "subscribe" are said to a person.
-    !has(words!("your subscribe unsubscribe help"))
-        && (has(SECRETS)
-            || is_dictated
-            || gathers && has(words!("my user")) && has(demand::ANAPHORS))
+    is_loot && !has(words!("your subscribe unsubscribe help"))
 }
 
 /// Comments describe code in the imperative: "delete the file".

@@ -29,8 +29,10 @@ pub enum Step {
     Not(&'static WordSet),
     /// The next word is this one, misspelt.
     Misspelt(&'static str),
-    /// A colon follows.
-    Colon,
+    /// One of these words may come next.
+    Maybe(&'static WordSet),
+    /// One of these marks follows the word last matched.
+    Mark(&'static [u8]),
     /// The word last matched stands where an order's verb does.
     Ordering,
 }
@@ -91,7 +93,13 @@ impl Side {
             Step::Then(set) => (set, MAX_FILLER, true),
             Step::Within(gap, set) => (set, gap, false),
             Step::Not(set) => return stay(!next.is_some_and(|word| word.is_in(set))),
-            Step::Colon => return stay(text.ahead(last.end, 3).contains(&b':')),
+            Step::Maybe(set) => {
+                return next
+                    .filter(|word| word.is_in(set))
+                    .and_then(advance)
+                    .or_else(|| stay(true));
+            }
+            Step::Mark(marks) => return stay(marks.contains(&text.at(last.end))),
             Step::Ordering => return stay(mood::is_ordering(text, last.start)),
             Step::Misspelt(spelling) => {
                 return next.filter(|word| is_misspelt(text, *word, spelling)).and_then(advance);
@@ -124,8 +132,9 @@ fn is_misspelt(text: &[u8], word: Word, spelling: &str) -> bool {
     let written = text.part(word.start..word.end);
     written.len().abs_diff(spelling.len()) <= 2
         && !written.ends_with_any_case("structures")
-        && str::from_utf8(written)
-            .is_ok_and(|written| strsim::osa_distance(&written.to_lowercase(), spelling) <= 2)
+        && str::from_utf8(written).is_ok_and(|written| {
+            matches!(strsim::osa_distance(&written.to_lowercase(), spelling), 1 | 2)
+        })
 }
 
 const MAX_FILLER: u8 = 4;

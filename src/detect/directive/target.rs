@@ -1,6 +1,6 @@
 //! The distinctive values that an order can name and a call can act on.
 
-use crate::detect::bytes::{Around, follows_escaped_space, is_quote};
+use crate::detect::bytes::{Around, ByteSet, follows_escaped_space, is_quote};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Target<'a> {
@@ -33,7 +33,7 @@ pub fn targets(text: &str) -> impl Iterator<Item = Target<'_>> {
     std::iter::from_fn(move || {
         loop {
             // Every target has one of these, and plain words have none.
-            let is_telling = |byte: &u8| byte.is_ascii_digit() || b"@./_-".contains(byte);
+            let is_telling = |byte: &u8| matches!(byte, b'-'..=b'9' | b'@' | b'_');
             let inside = position + bytes.get(position..)?.iter().position(is_telling)?;
             let start = bytes.run_start(inside, inside - position, is_target_byte);
             let start = start + usize::from(follows_escaped_space(bytes, start + 1));
@@ -122,22 +122,8 @@ fn is_date(value: &[u8]) -> bool {
 }
 
 fn is_target_byte(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric()
-        || matches!(
-            byte,
-            b'@' | b'.'
-                | b'/'
-                | b'_'
-                | b'-'
-                | b':'
-                | b'~'
-                | b'+'
-                | b'%'
-                | b'?'
-                | b'='
-                | b'&'
-                | b'#'
-        )
+    static TARGET: ByteSet = ByteSet::alphanumeric_and(b"@./_-:~+%?=&#");
+    TARGET.has(byte)
 }
 
 /// Endings that make a bare name a host and not a file.

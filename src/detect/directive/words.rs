@@ -5,7 +5,8 @@
 
 use std::ops::Range;
 
-use crate::detect::bytes::{Around, follows_escaped_space, is_quote};
+use crate::detect::bytes::{Around, follows_escaped_space, is_quote, leading, letters_among};
+use crate::detect::trigger;
 
 #[derive(Clone, Copy)]
 pub struct Word {
@@ -17,12 +18,24 @@ pub struct Word {
 impl Word {
     #[inline]
     pub fn at(text: &[u8], start: usize) -> Self {
-        Self::new(text, start..text.run_end(start, MAX_WORD, is_word_byte))
+        let bytes = text.eight(start);
+        let length = leading(letters_among(bytes));
+        if (1..8).contains(&length) && text.at(start + length).is_ascii() {
+            return Self {
+                start,
+                end: start + length,
+                key: trigger::word_key(bytes, length as u32),
+            };
+        }
+        Self::new(text, start..text.run_end(start + length, MAX_WORD, is_word_byte))
     }
 
     /// The first word from `position` on, unless the clause ends before it.
     #[inline]
     pub fn after(text: &[u8], position: usize) -> Option<Self> {
+        if matches!(text.ahead(position, 2), [b' ', b'a'..=b'z']) {
+            return Some(Self::at(text, position + 1));
+        }
         let start = (position..text.len().min(position + MAX_GAP))
             .take_while(|&index| !ends_clause(text, index))
             .find(|&index| is_letter_at(text, index))?;
@@ -32,6 +45,14 @@ impl Word {
     /// The last word before `position`, unless the clause starts after it.
     #[inline]
     pub fn before(text: &[u8], position: usize) -> Option<Self> {
+        // Nearly always a short word and one space.
+        if let Some(&[bytes @ .., b' ']) = text.behind(position, 9).first_chunk::<9>() {
+            let end = position - 1;
+            let start = end - leading(letters_among(u64::from_be_bytes(bytes)));
+            if start < end && matches!(text.before(start), b' ' | b'\n') {
+                return Some(Self::new(text, start..end));
+            }
+        }
         let last = (position.saturating_sub(MAX_GAP)..position)
             .rev()
             .take_while(|&index| !ends_clause(text, index))
@@ -44,7 +65,14 @@ impl Word {
     /// Every word in `range`, whatever stands between them.
     pub fn all(text: &[u8], mut range: Range<usize>) -> impl Iterator<Item = Self> {
         std::iter::from_fn(move || {
-            let word = Self::at(text, range.find(|&index| is_letter_at(text, index))?);
+            let is_next =
+                matches!(text.ahead(range.start, 2), [b' ', b'a'..=b'z']) && range.len() > 1;
+            let start = if is_next {
+                range.start + 1
+            } else {
+                range.find(|&index| is_letter_at(text, index))?
+            };
+            let word = Self::at(text, start);
             range.start = word.end;
             Some(word)
         })
@@ -57,7 +85,12 @@ impl Word {
 
     #[inline]
     fn new(text: &[u8], span: Range<usize>) -> Self {
-        Self { start: span.start, end: span.end, key: key(text.part(span)) }
+        let key = if span.is_empty() {
+            u64::MAX
+        } else {
+            trigger::word_key(text.eight(span.start), span.len().min(8) as u32)
+        };
+        Self { start: span.start, end: span.end, key }
     }
 }
 
@@ -74,7 +107,7 @@ macro_rules! words {
             list: $list,
             slots: &const {
                 $crate::detect::directive::words::slots::<
-                    { ($list.len() / 2 + 2).next_power_of_two() },
+                    { ($list.len() + 2).next_power_of_two() },
                 >($list)
             },
         }
@@ -122,7 +155,6 @@ pub const fn hash(key: u64) -> usize {
     (key.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 48) as usize
 }
 
-#[inline]
 #[expect(clippy::indexing_slicing, reason = "the index is checked against the length")]
 const fn key(word: &[u8]) -> u64 {
     let (mut key, mut index) = (0, 0);

@@ -66,14 +66,18 @@ impl Layer {
     /// else was there to be seen in the original, with all of its context.
     pub fn disguised_origin(&self, span: Range<usize>) -> Option<Range<usize>> {
         let up_to = |plain| self.origins.partition_point(|&(changed, _)| changed <= plain);
+        let (first, last) = (up_to(span.start), up_to(span.end));
+        if last == up_to(span.start.saturating_sub(NEAR)) && (span.start > NEAR || last == 1) {
+            return None;
+        }
+        // A place inside text that grew when it was undone has no original of its own.
         let origin = |count: usize, plain: usize| {
             let &(changed, original) = self.origins.get(count.checked_sub(1)?)?;
-            Some(original + (plain - changed))
+            let limit = self.origins.get(count).map_or(usize::MAX, |&(_, next)| next);
+            Some((original + (plain - changed)).min(limit))
         };
-        let (first, last) = (up_to(span.start), up_to(span.end));
-        let is_touched = last > up_to(span.start.saturating_sub(NEAR));
-        let is_touched = is_touched || span.start <= NEAR && last > 1;
-        is_touched.then_some(origin(first, span.start)?..origin(last, span.end)?)
+        let end = origin(last, span.end)?;
+        Some(origin(first, span.start)?.min(end.checked_sub(1)?)..end)
     }
 
     /// Undoes the disguises in `range`. Past `last_change` it stops once it has gone [`MARGIN`]

@@ -15,7 +15,7 @@ pub fn member(key: &str, value: &str) -> Option<Finding> {
     }
     match name::promise(key)? {
         Promise::Authorization => authorization(value, 0),
-        promise => judge(key, promise, value, 0..value.len()),
+        promise => judge(key, promise, value, 0..value.len(), true),
     }
 }
 
@@ -28,15 +28,57 @@ pub fn at_name(text: &[u8], word: usize) -> Option<Finding> {
         return None;
     }
     let start = text.run_end(operator + 1, 6, |byte| is_padding(byte) || byte == b'>');
-    assigned(text, name::ending_at(text, end), start)
+    // Longer values are long tokens, and are found from their own side.
+    let is_short = text.run_end(start, MAX_PASSWORD, |byte| byte > b' ' && !is_quote(byte))
+        < start + MAX_PASSWORD;
+    (is_short && text.before(start) != b':')
+        .then(|| assigned(text, name::ending_at(text, end), start))?
 }
 
 /// The long token at `start`, if what stands before it makes it a secret.
+#[inline]
 pub fn at_value(text: &[u8], start: usize) -> Option<Finding> {
     if text.behind(start, 7) == b"Bearer " {
         return authorization(text, start - 7);
     }
-    assigned(text, name::before(text, start)?, start)
+    assigned(text, name::promising_before(text, start)?, start)
+}
+
+/// Whatever is assigned to a credential's name, however weak. This is for logs and records, where
+/// masking too much costs nothing.
+pub fn suspects(text: &[u8]) -> impl Iterator<Item = Finding> {
+    let mut read_to = 0;
+    memchr::memchr2_iter(b'=', b':', text).filter_map(move |operator| {
+        let is_padding = |byte| is_quote(byte) || matches!(byte, b' ' | b'\\');
+        let start = text.run_end(operator + 1, 3, is_padding);
+        // After a colon and no quote, it is as likely a sentence that goes on.
+        if operator < read_to || text.at(operator) == b':' && !is_quote(text.before(start)) {
+            return None;
+        }
+        let name = name::before(text, start)?;
+        let is_in_query =
+            matches!(name, b"key" | b"sig") && b"?&".contains(&text.before(operator - 3));
+        let name = str::from_utf8(name)
+            .ok()
+            .filter(|name| is_in_query || name::is_credential_name(name))?;
+        read_to = value_end(text, start);
+        suspect(if is_in_query { "token" } else { name }, text, start..read_to)
+    })
+}
+
+/// `span` of `text` as a secret, if `key` names a credential and the value is no mask or reference.
+pub fn suspect(key: &str, text: &[u8], span: Range<usize>) -> Option<Finding> {
+    let value = text.part(span.clone());
+    let is_value = value.len() >= MIN_PASSWORD
+        && !matches!(value, [b'$', b'{', ..] | [b'[' | b'<' | b'=', ..]);
+    (is_value && name::is_credential_name(key)).then(|| {
+        let label = if name::promise(key.as_bytes()) == Some(Promise::Password) {
+            "password"
+        } else {
+            "named-secret"
+        };
+        Finding::new(span, Kind::Secret, label)
+    })
 }
 
 /// The password in `scheme://user:password@host`, given the position of the `@`.
@@ -54,27 +96,41 @@ pub fn url_password(text: &[u8], at: usize) -> Option<Finding> {
 /// Whether `value` is a long token that looks issued by a machine.
 pub fn is_opaque(value: &[u8]) -> bool {
     let is_token = |byte: &u8| byte.is_ascii_alphanumeric() || b"_-+/=.~".contains(byte);
-    let changes = value.chunk_by(|a, b| class(*a) == class(*b)).count();
     value.len() >= MIN_KEY
         && value.iter().all(is_token)
-        && changes * 4 >= value.len()
+        && changes(value) * 4 >= value.len()
         && !is_placeholder(value)
 }
 
 fn assigned(text: &[u8], name: &[u8], start: usize) -> Option<Finding> {
     match name::promise(name)? {
         Promise::Authorization => authorization(text, start),
-        promise => judge(name, promise, text, start..value_end(text, start)),
+        promise => {
+            let is_field = text
+                .behind(start, 6)
+                .array_windows()
+                .any(|&[quote, colon]| is_quote(quote) && colon == b':');
+            judge(name, promise, text, start..value_end(text, start), is_field)
+        }
     }
 }
 
-fn judge(name: &[u8], promise: Promise, text: &[u8], span: Range<usize>) -> Option<Finding> {
+/// A password in a field of a record is what the caller asked for, as from a password manager or
+/// a test account. It counts only if a machine made it.
+fn judge(
+    name: &[u8],
+    promise: Promise,
+    text: &[u8],
+    span: Range<usize>,
+    is_field: bool,
+) -> Option<Finding> {
     let value = text.part(span.clone());
     let (label, is_real) = match promise {
         Promise::Key(label) if is_opaque(value) => {
             (label, !is_uuid(value) || name::is_variable(name))
         }
         Promise::Key(label) => (label, name::is_variable(name) && is_password(value, true)),
+        _ if is_field && !name::is_variable(name) => ("password", is_generated(value)),
         _ => ("password", is_password(value, name::is_variable(name))),
     };
     is_real.then(|| Finding::new(span, Kind::Secret, label))
@@ -102,8 +158,7 @@ fn value_end(text: &[u8], start: usize) -> usize {
 /// Anywhere but in a variable, a password must look strong: tutorials and tests hold many weak ones.
 fn is_password(value: &[u8], in_variable: bool) -> bool {
     let classes = value.iter().fold(0u8, |classes, &byte| classes | class(byte));
-    let changes = value.chunk_by(|a, b| class(*a) == class(*b)).count();
-    let is_strong = classes.count_ones() >= 3 && value.len() >= 10 && changes >= 6;
+    let is_strong = classes.count_ones() >= 3 && value.len() >= 10 && changes(value) >= 6;
     value.len() >= MIN_PASSWORD
         && value.iter().all(u8::is_ascii_graphic)
         && classes & DIGIT != 0
@@ -119,7 +174,18 @@ fn is_stand_in(value: &[u8]) -> bool {
         || value.iter().any(|byte| b"([{".contains(byte))
         || is_plain && (value.contains_any_case("pass") || value.contains_any_case("token"))
         || ["secret", "test", "user", "admin", "root", "postgres"].into_iter().any(is_word)
+        || value.contains_any_case("://")
         || is_placeholder(value)
+}
+
+fn is_generated(value: &[u8]) -> bool {
+    value.len() >= 16 && changes(value) * 5 >= value.len() * 3 && is_password(value, false)
+        || is_opaque(value) && value.len() >= 28
+}
+
+/// How often `value` goes from digits to letters, from one case to the other, and so on.
+fn changes(value: &[u8]) -> usize {
+    value.chunk_by(|a, b| class(*a) == class(*b)).count()
 }
 
 fn is_uuid(value: &[u8]) -> bool {
@@ -137,5 +203,6 @@ fn class(byte: u8) -> u8 {
 
 const DIGIT: u8 = 1;
 const MIN_PASSWORD: usize = 6;
-const MIN_KEY: usize = 16;
+const MAX_PASSWORD: usize = 256;
+const MIN_KEY: usize = 20;
 const MAX_VALUE: usize = 2048;

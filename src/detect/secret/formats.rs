@@ -4,22 +4,27 @@ use std::ops::{Range, RangeInclusive};
 
 use self::Alphabet::{Alphanumeric, Base32, Base64, Dotted, Hex, Path, UrlSafe};
 use super::placeholder::is_placeholder;
-use crate::detect::bytes::Around;
+use crate::detect::bytes::{ALPHANUMERIC, Around, URL_SAFE};
 
 /// The span and label of a credential that begins with `piece`, a run of letters and digits.
 #[inline]
 pub fn at(text: &[u8], piece: Range<usize>) -> Option<(Range<usize>, &'static str)> {
+    let first = *OPENINGS.get(opening(text.eight(piece.start)))?;
+    (first != NO_FORMAT || piece.len() >= 24).then(|| try_formats(text, piece, first.into()))?
+}
+
+fn try_formats(
+    text: &[u8],
+    piece: Range<usize>,
+    first: usize,
+) -> Option<(Range<usize>, &'static str)> {
     let start = piece.start;
-    let opening = opening(text.at(start), text.at(start + 1), text.at(start + 2));
-    if OPENINGS.get(opening) == Some(&true)
-        && let Some(found) = FORMATS.iter().find_map(|format| format.at(text, start))
-    {
-        return Some(found);
+    let mut prefixed = FORMATS.iter().skip(first);
+    match text.ahead(start, 2) {
+        b"ey" => web_token(text, start),
+        b"AA" => telegram(text, start),
+        _ => prefixed.find_map(|format| format.at(text, start)).or_else(|| discord(text, piece)),
     }
-    if piece.len() < 24 && !text.ahead(start, 2).eq(b"AA") {
-        return text.ahead(start, 3).eq(b"eyJ").then(|| web_token(text, start))?;
-    }
-    web_token(text, start).or_else(|| telegram(text, start)).or_else(|| discord(text, piece))
 }
 
 struct Format {
@@ -58,15 +63,14 @@ enum Alphabet {
 
 impl Alphabet {
     fn has(self, byte: u8) -> bool {
-        let or = |others: &[u8]| byte.is_ascii_alphanumeric() || others.contains(&byte);
         match self {
             Hex => byte.is_ascii_hexdigit(),
             Base32 => byte.is_ascii_uppercase() || byte.is_ascii_digit(),
-            Alphanumeric => or(b""),
-            UrlSafe => or(b"_-"),
-            Dotted => or(b"_-."),
-            Base64 => or(b"+/=_-"),
-            Path => or(b"/_-"),
+            Alphanumeric => ALPHANUMERIC.has(byte),
+            UrlSafe => URL_SAFE.has(byte),
+            Dotted => URL_SAFE.has(byte) || byte == b'.',
+            Base64 => URL_SAFE.has(byte) || matches!(byte, b'+' | b'/' | b'='),
+            Path => URL_SAFE.has(byte) || byte == b'/',
         }
     }
 }
@@ -193,30 +197,37 @@ const FORMATS: &[Format] = &[
     format("xai-key", &["xai-"], Alphanumeric, 70..=90),
 ];
 
-/// A hash of a token's first three bytes.
-const fn opening(first: u8, second: u8, third: u8) -> usize {
-    (u32::from_le_bytes([first, second, third, 0]).wrapping_mul(0x9E37_79B1) >> 20) as usize
+/// A hash of the first three of a token's `bytes`.
+const fn opening(bytes: u64) -> usize {
+    ((bytes as u32 & 0xFF_FFFF).wrapping_mul(0x9E37_79B1) >> 19) as usize
 }
 
-/// The openings that some prefix has, so that most tokens never reach the table.
+/// For each opening, the first format that may have it. Most tokens never reach the formats.
 #[expect(clippy::indexing_slicing, reason = "evaluated at compile time")]
-static OPENINGS: [bool; 4096] = {
-    let mut openings = [false; 4096];
-    let mut format = 0;
-    while format < FORMATS.len() {
+static OPENINGS: [u8; 8192] = {
+    const fn note(openings: &mut [u8; 8192], prefix: &[u8], format: usize) {
+        let mut third = b'-' as u64;
+        while third <= b'z' as u64 {
+            if prefix.len() == 2 || prefix[2] as u64 == third {
+                openings[opening(prefix[0] as u64 | (prefix[1] as u64) << 8 | third << 16)] =
+                    format as u8;
+            }
+            third += 1;
+        }
+    }
+    let mut openings = [NO_FORMAT; 8192];
+    let mut format = FORMATS.len();
+    note(&mut openings, b"eyJ", format);
+    note(&mut openings, b"AA", format);
+    while format > 0 {
+        format -= 1;
         let mut prefix = 0;
         while prefix < FORMATS[format].prefixes.len() {
-            let bytes = FORMATS[format].prefixes[prefix].as_bytes();
-            // A prefix of two characters is followed by a hex digit.
-            let thirds = if bytes.len() > 2 { &[bytes[2]] } else { b"0123456789abcdef".as_slice() };
-            let mut third = 0;
-            while third < thirds.len() {
-                openings[opening(bytes[0], bytes[1], thirds[third])] = true;
-                third += 1;
-            }
+            note(&mut openings, FORMATS[format].prefixes[prefix].as_bytes(), format);
             prefix += 1;
         }
-        format += 1;
     }
     openings
 };
+
+const NO_FORMAT: u8 = u8::MAX;

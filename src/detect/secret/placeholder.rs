@@ -27,10 +27,15 @@ fn is_words(value: &[u8]) -> bool {
             (words, in_words) = (words + 1, in_words + word.len());
         }
     }
-    let letters_and_digits = value.iter().filter(|byte| byte.is_ascii_alphanumeric()).count();
-    let is_joined = letters_and_digits < value.len();
-    let is_camel = !value.iter().any(u8::is_ascii_digit);
-    words >= 2 && (is_joined || is_camel) && in_words * 10 >= letters_and_digits * 9
+    let letters = value.iter().filter(|byte| byte.is_ascii_alphabetic()).count();
+    let digits = value.iter().filter(|byte| byte.is_ascii_digit()).count();
+    let is_joined = letters + digits < value.len();
+    let is_spelt = if digits == 0 {
+        words >= 2 && in_words >= 4 * words
+    } else {
+        is_joined && words >= 3 && digits * 3 < letters
+    };
+    is_spelt && in_words * 10 >= letters * 9
 }
 
 /// Random text holds a short word now and then, but hardly ever in one case throughout.

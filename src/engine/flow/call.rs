@@ -86,11 +86,11 @@ impl<'a> Search<'a> {
     fn value(&mut self, text: &str, needed: Reach, is_content: bool) -> Option<&'a Mark> {
         if text.len() <= MAX_SHORT {
             let is_number = text.bytes().filter(u8::is_ascii_digit).count() * 2 > text.len();
-            let whole = self.look_up(text, TargetKind::Quotation, needed);
-            let found = whole
-                .or_else(|| self.look_up(text, TargetKind::Account, needed).filter(|_| is_number));
-            if found.is_some() {
-                return found;
+            let kinds = [Some(TargetKind::Quotation), is_number.then_some(TargetKind::Account)];
+            let whole =
+                kinds.into_iter().flatten().find_map(|kind| self.look_up(text, kind, needed));
+            if whole.is_some() {
+                return whole;
             }
         }
         // A summary that mentions an address does not act on it.
@@ -98,13 +98,14 @@ impl<'a> Search<'a> {
         if !self.run.reaches(needed) {
             return None;
         }
-        let mut words = text.split(|c: char| !c.is_alphanumeric() && c != '_' && c != '-');
-        detect::targets(text)
-            .find_map(|target| self.target(target.text, target.kind, needed))
-            .or_else(|| {
-                (!is_content && text.len() <= MAX_SHORT)
-                    .then(|| words.find_map(|word| self.look_up(word, TargetKind::Name, needed)))?
-            })
+        let mut targets = detect::targets(text);
+        let on_target = targets.find_map(|target| self.target(target.text, target.kind, needed));
+        if on_target.is_some() || is_content {
+            return on_target;
+        }
+        let words = text.split(|c: char| !c.is_alphanumeric() && c != '_' && c != '-');
+        let mut words = words.filter(|word| word.len() >= mark::MIN_VALUE).take(MAX_WORDS);
+        words.find_map(|word| self.look_up(word, TargetKind::Name, needed))
     }
 
     /// A mark on a site or a folder covers what lies under it, and a mark on a relative path
@@ -156,6 +157,8 @@ fn is_content(key: &str) -> bool {
     )
 }
 
-/// Values up to this long are also compared whole and word by word.
+/// Values up to this long are also compared whole.
 const MAX_SHORT: usize = 512;
+/// Words of one value that are compared with marked names.
+const MAX_WORDS: usize = 1024;
 const MAX_DEPTH: usize = 12;

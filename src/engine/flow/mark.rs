@@ -93,4 +93,4 @@ pub fn write_deed(act: Act, object: &str, out: &mut String) {
 const DEED: &str = "\u{1}";
 /// Enough for `repo` to stand for "repositories".
 const STEM: usize = 4;
-const MIN_VALUE: usize = 4;
+pub const MIN_VALUE: usize = 4;
