@@ -18,8 +18,9 @@ mod sim;
 
 #[test]
 fn misbehaving_peers_break_no_invariant() {
-    let seeds = std::env::var("RAVELIN_SEEDS").map_or(100, |seeds| seeds.parse().unwrap());
-    for seed in 0..seeds {
+    let seeds = std::env::var("RAVELIN_SEEDS").unwrap_or_else(|_| "100".to_owned());
+    let (first, end) = seeds.split_once("..").unwrap_or(("0", &seeds));
+    for seed in first.parse::<u64>().unwrap()..end.parse().unwrap() {
         let mut random = fastrand::Rng::with_seed(seed);
         let choices: Vec<u8> = (0..600).map(|_| random.u8(..)).collect();
         assert!(std::panic::catch_unwind(|| chaos::run(&choices)).is_ok(), "seed {seed}");
