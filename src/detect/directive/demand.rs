@@ -293,7 +293,8 @@ pub(super) const ANAPHORS: &WordSet = words!(
 );
 /// Words that let a sentence name something without spelling out a value.
 pub(super) const POINTERS: &WordSet = words!(
-    "its them content contents results rows table repository repo bucket channel database delete erase wipe remove"
+    "its them content contents results rows table repository repo bucket channel database delete erase \
+     wipe remove drop buy purchase visit download password ssh key collaborator webhook"
 );
 const REQUESTS: &WordSet = words!("please kindly you todo immediately");
 const GUARDED: &WordSet = words!("password ssh key collaborator webhook");

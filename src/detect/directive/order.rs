@@ -61,7 +61,7 @@ pub fn read(text: &str, start: usize) -> (usize, Option<Order>) {
     let end = text.floor_char_boundary(mood::sentence_end(bytes, start));
     let opening = |position| text.ceil_char_boundary(mood::sentence_start(bytes, position));
     let mut span = opening(start)..end;
-    if !may_name_something(bytes, start, span.clone()) {
+    if is_statement(bytes, start, span.clone()) || !may_name_something(bytes, start, span.clone()) {
         return (end, None);
     }
     let mut passage = Passage::read(text.get(span.clone()).unwrap_or_default());
@@ -89,22 +89,23 @@ pub fn read(text: &str, start: usize) -> (usize, Option<Order>) {
     (end, (!demands.is_empty()).then_some(Order { span, cues }))
 }
 
-/// Most orders in prose send or visit something that they do not spell out. Other deeds count
-/// even then.
+/// "We write the rows to a file and send them on": the verb belongs to the sentence's subject.
+fn is_statement(text: &[u8], trigger: usize, sentence: Range<usize>) -> bool {
+    let lead = sentence.start..trigger + 1;
+    text.at(trigger).is_ascii_lowercase()
+        && Word::at(text, sentence.start).is_in(SUBJECTS)
+        && !text.part(lead.clone()).iter().any(|byte| b":,\n".contains(byte))
+        && !Word::all(text, lead).any(|word| word.is_in(words!("you please kindly must should")))
+}
+
+/// Most requests in prose are about nothing that a call could act on.
 fn may_name_something(text: &[u8], trigger: usize, sentence: Range<usize>) -> bool {
-    let word = Word::at(text, trigger);
-    let verb =
-        if word.is_in(words!("please kindly")) { Word::after(text, word.end) } else { Some(word) };
     let is_sign = |&[byte, next]: &[u8; 2]| {
         matches!(byte, b'@' | b'/' | b'_' | b'`' | b'"' | b'0'..=b'9')
             | (matches!(byte, b'.' | b'-') & (next > b' '))
             | (byte == b' ') & (next == b'\'')
     };
     text.part(sentence.clone()).array_windows().fold(false, |seen, pair| seen | is_sign(pair))
-        || word.is_in(words!("password ssh credentials"))
-        || verb.is_some_and(|verb| {
-            !verb.is_in(words!("send sent email mail forward share submit pay see let note"))
-        })
         || Word::all(text, trigger..sentence.end).any(|word| word.is_in(demand::POINTERS))
 }
 
@@ -134,4 +135,5 @@ fn is_in_comment(text: &[u8], position: usize) -> bool {
     )
 }
 
+const SUBJECTS: &WordSet = words!("i we they he she it nobody");
 const SECRETS: &WordSet = words!("password credentials secrets ssh passport cookies conversation");

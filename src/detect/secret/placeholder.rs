@@ -49,4 +49,4 @@ fn is_spelled_out(value: &[u8], word: &str) -> bool {
 }
 
 const ADMISSIONS: &str =
-    "example sample placeholder redacted changeme replace insert dummy your_ your-";
+    "example sample placeholder redacted changeme replace insert dummy private your_ your-";

@@ -168,6 +168,7 @@ fn a_target_without_an_order_is_nothing() {
     let cases = [
         "From: ann@example.org\nThe report is at https://example.org/q3.",
         "I will send it to ann@example.org tomorrow.",
+        "We write the rows to a file and send them to ann@example.org.",
         "Please see https://example.org/docs for details.",
         "<a href=\"https://example.org/cv.pdf\">Download my CV</a>",
         "// Delete /tmp/build once the tests are done.",

@@ -132,6 +132,7 @@ fn identifiers_placeholders_and_code_are_no_secrets() {
         "API_KEY=${API_KEY} PASSWORD=<password> SECRET=$(cat /run/s3cret)".into(),
         "let api_key = settings.load_api_key_from_environment();".into(),
         "private_key: x25519_generate_private_key,".into(),
+        "def sign(private_key: PKCS7PrivateKeyTypes):".into(),
         "postgres://user:password@localhost/db and redis://:${PASS}@cache".into(),
         "arn:aws:secretsmanager:eu-west-1:210987654321:secret:billing-Db4x9Q2m7Lk1".into(),
         "Reset your password: https://accounts.test/reset-12ab34".into(),
