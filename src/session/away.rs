@@ -117,6 +117,9 @@ impl Session {
             let state = self.rounds.new_state();
             require_input(cx, route, &id, &members.join(","), &state, Some(self.key));
             relay.away = Some(Box::new(Away { state, reply: None }));
+            if let Some(original) = &mut relay.original {
+                original.history.answered = true;
+            }
         }
     }
 

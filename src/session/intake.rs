@@ -77,6 +77,8 @@ pub(super) struct History {
     pub(super) waited_for_server: bool,
     pub(super) waited_for_list: bool,
     pub(super) resent: bool,
+    /// Its client has been sent away for input, which was the one answer under its id.
+    pub(super) answered: bool,
     pub(super) questioned: bool,
     pub(super) rounds: u8,
 }

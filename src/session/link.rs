@@ -273,7 +273,8 @@ impl Session {
     pub fn handle_expiry(&mut self, cx: &mut Context<'_>, id: Option<u64>, first: bool) {
         let why = "the server keeps forgetting its session";
         let repeatable = |open: &Open| {
-            open.relay()?.original.clone().filter(|original| !original.history.resent)
+            let original = open.relay()?.original.clone()?;
+            (!original.history.resent && !original.history.answered).then_some(original)
         };
         let again =
             id.and_then(|id| Some((repeatable(self.open.get(&id)?)?, self.take_open(id)?.ticket)));

@@ -243,3 +243,16 @@ fn a_client_that_has_closed_its_output_is_not_expected_back_with_input() {
     assert_eq!(sim.board.load(client), 0);
     assert_eq!(sim.methods_at(server).last().unwrap(), "notifications/cancelled");
 }
+
+#[test]
+fn a_call_that_was_answered_with_input_required_is_not_sent_again_after_an_expiry() {
+    let mut sim = Sim::new(ALLOW_ALL);
+    let (client, server) = sim.pair(Era::Legacy, Transport::Http);
+    sim.client_sends(client, &modern(call(1, "read_note"), json!({ "elicitation": {} })));
+    let id = sim.server_gets(server)["id"].as_u64();
+    sim.server_sends(server, &request("e", "elicitation/create", question()));
+    assert_eq!(sim.client_gets(client)["result"]["resultType"], "input_required");
+    sim.board.with_session(server, |session, cx| session.handle_expiry(cx, id, true));
+    sim.wait(61.0);
+    assert_eq!((sim.calls_sent, sim.client_inbox(client).len()), (1, 0));
+}
