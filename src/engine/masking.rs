@@ -56,7 +56,7 @@ fn mask_named<'t>(name: &str, text: &'t str) -> Cow<'t, str> {
 }
 
 /// A string's key, the flag before it in a list, or the first half of `"name": …, "value": …`.
-fn name_of(node: Json<'_>) -> Option<&str> {
+pub fn name_of(node: Json<'_>) -> Option<&str> {
     let back = |steps: usize| Some(node.at(node.index().checked_sub(steps)?));
     let before = back(1)?;
     match before.as_str()? {

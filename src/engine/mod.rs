@@ -47,6 +47,7 @@ pub use self::counts::Counts;
 pub use self::finding::{Action, Finding, Provenance};
 use self::journal::{Entry, Inspection, JournalError, Kind, Outcome};
 use self::ledger::{Answer, AnswerError, Approval, Ledger};
+pub use self::masking::name_of;
 pub use self::prepared::Prepared;
 use self::recorder::Recorder;
 pub use self::rules::capability_grant::hiding;
@@ -168,6 +169,20 @@ impl Engine {
             let entry = Entry { inspection: Inspection::NotInspected, ..ticket.entry(why.into()) };
             self.recorder.journal.append(scope, &entry);
         }
+    }
+
+    /// Records that a forwarded request has failed, and gives its sender's answer. An outage blocks
+    /// nothing, so only a reply that was rejected counts as a refusal.
+    pub fn fail(
+        &mut self,
+        scope: &Scope<'_>,
+        ticket: &Ticket,
+        how: Abandoned,
+        code: Code,
+        why: &str,
+    ) -> Refusal {
+        let entry = Entry { inspection: Inspection::NotInspected, ..ticket.entry(how.into()) };
+        self.recorder.turn_down(scope, entry, &[Finding::refusal(code, why.to_owned())])
     }
 
     /// Records a refusal that was decided without the rules: a malformed message, a limit, a server

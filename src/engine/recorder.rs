@@ -79,7 +79,17 @@ impl Recorder {
         findings: &[Finding],
     ) -> Refusal {
         let outcome = if entry.approval.is_some() { Outcome::Held } else { Outcome::Refused };
-        let record = self.append(scope, Entry { outcome, ..entry }, findings);
+        self.turn_down(scope, Entry { outcome, ..entry }, findings)
+    }
+
+    /// Records `entry` with the outcome that it has, and words the answer.
+    pub(super) fn turn_down(
+        &mut self,
+        scope: &Scope<'_>,
+        entry: Entry<'_>,
+        findings: &[Finding],
+    ) -> Refusal {
+        let record = self.append(scope, entry, findings);
         // Of equals the first, since the rules run from the gravest to the mildest.
         let deciding = findings
             .iter()

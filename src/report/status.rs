@@ -124,8 +124,7 @@ impl Status {
             self.note(Topic::Stopped, message, active.stop.resume_command());
         }
         for request in store.pending()? {
-            let message =
-                format!("{} asks to call {}/{}", request.client_name, request.server, request.tool);
+            let message = format!("{} asks to call {}", request.client_name, request.callee());
             self.note(Topic::Pending, message, format!("ravelin approvals allow {}", request.id));
         }
         let tools = store.entries(None)?;
@@ -166,6 +165,7 @@ impl Status {
         let gateways = std::mem::take(&mut self.gateways);
         for gateway in &gateways {
             if let Some(error) = &gateway.reload_error {
+                let error = error.split_whitespace().collect::<Vec<_>>().join(" ");
                 let message =
                     format!("gateway {} keeps its earlier settings: {error}", gateway.pid);
                 self.note(Topic::Reload, message, "mend the file; `ravelin lint FILE` checks it");

@@ -248,10 +248,12 @@ impl Session {
         let Refused { code, executed, why } = refused;
         let Some(open) = self.take_open(id) else { return };
         let scope = self.parties.scope(cx, open.client);
-        cx.engine.abandon(&scope, &open.ticket, how);
+        if open.relay().is_none() {
+            cx.engine.abandon(&scope, &open.ticket, how);
+        }
         match open.purpose {
             Purpose::Relay(relay) => {
-                let refusal = cx.engine.refuse(&scope, open.ticket.method().name(), code, why);
+                let refusal = cx.engine.fail(&scope, &open.ticket, how, code, why);
                 self.refuse_relay(cx, relay, &Refusal { executed, ..refusal });
             }
             Purpose::Handshake(_) => self.handle_lost(cx, why),

@@ -133,3 +133,14 @@ fn hashed_arguments_leave_only_a_keyed_digest() {
     });
     assert_ne!(digests[0], digests[1]);
 }
+
+#[test]
+fn a_call_whose_server_dies_is_lost_and_not_blocked() {
+    let scratch = Scratch::new();
+    let mock = scratch.mock("dying", json!({}));
+    let mut client = scratch.stdio(&["--policy", &scratch.policy("")], &mock).open(Era::Legacy);
+    client.call("get_scripted", json!({ "steps": [{ "exit": 1 }] }));
+    client.process().wait();
+    let [call] = &calls(&scratch, &[])[..] else { panic!("not one call") };
+    assert_eq!((&call["verdict"], &call["outcome"]), (&json!("allow"), &json!("upstream_lost")));
+}

@@ -6,23 +6,19 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use crate::detect::{self, Detector, Wanted};
+use crate::engine::name_of;
 use crate::frame::{Json, Splice};
 
 /// A message as one line, with a marker for each secret.
 pub(super) fn without_secrets(detector: &mut Detector, message: Json<'_>) -> String {
     let mut splice = Splice::default();
     for (value, text) in message.strings() {
-        let key = (!value.is_key()).then(|| member_name(value)).flatten();
+        let key = (!value.is_key()).then(|| name_of(value)).flatten();
         if let Some(marked) = marked(detector, key, text) {
             splice.replace_string(value, &marked);
         }
     }
     String::from_utf8_lossy(&splice.apply(message)).replace(['\n', '\r'], " ")
-}
-
-fn member_name(value: Json<'_>) -> Option<&str> {
-    let before = value.at(value.index().checked_sub(1)?);
-    before.is_key().then(|| before.as_str()).flatten()
 }
 
 fn marked(detector: &mut Detector, key: Option<&str>, text: &str) -> Option<String> {
@@ -96,13 +92,16 @@ mod tests {
         let message = json!({
             "text": format!("use {token} now"), "password": "tr0ub4dor&3horse",
             "earlier": "[REDACTED:ravelin:jwt]", "plain": "hello",
+            "argv": ["--password", "swordfish"], "headers": [{ "name": "X-Api-Key", "value": "opensesame" }],
         });
         let frame =
             OwnedFrame::scan(format!("{message:#}").into_bytes(), Surrogates::Refuse).unwrap();
         let captured = without_secrets(&mut Detector::default(), frame.root());
         assert!(
             !captured.contains(&token)
-                && !captured.contains("tr0ub4dor")
+                && !["tr0ub4dor", "swordfish", "opensesame"]
+                    .iter()
+                    .any(|word| captured.contains(word))
                 && !captured.contains('\n')
         );
 
