@@ -1,13 +1,17 @@
 //! A worker's side thread, for work that would stall its other sessions.
 
 use std::cell::OnceCell;
-use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc;
+use std::time::Duration;
+use std::{io, iter};
 
 use tokio::sync::oneshot;
 
-use super::os;
+use super::{memory, os};
+
+/// Jobs that are less than this apart reuse each other's memory.
+const RUN_GAP: Duration = Duration::from_secs(1);
 
 type Job = Box<dyn FnOnce() + Send>;
 
@@ -43,8 +47,10 @@ fn start() -> io::Result<mpsc::Sender<Job>> {
     let (queue, jobs) = mpsc::channel::<Job>();
     std::thread::Builder::new().name("ravelin-aside".into()).spawn(move || {
         os::lower_thread_priority();
-        for job in jobs {
-            let _ = catch_unwind(AssertUnwindSafe(job));
+        while let Ok(first) = jobs.recv() {
+            let _reuse = memory::Reuse::begin();
+            let run = iter::once(first).chain(iter::from_fn(|| jobs.recv_timeout(RUN_GAP).ok()));
+            run.for_each(|job| _ = catch_unwind(AssertUnwindSafe(job)));
         }
     })?;
     Ok(queue)

@@ -12,6 +12,7 @@ mod descriptor;
 mod launch;
 #[cfg(target_os = "linux")]
 mod linux;
+mod memory;
 mod net;
 // Test builds compile it on Linux too, so that it cannot rot unseen.
 #[cfg(any(test, not(target_os = "linux")))]
@@ -27,6 +28,7 @@ pub use self::child::{Child, Pipes, SpawnError, exit_code};
 pub use self::launch::{Inherit, Launch};
 #[cfg(target_os = "linux")]
 use self::linux as os;
+pub use self::memory::release_memory;
 pub use self::net::{Listener, bind, connect};
 #[cfg(not(target_os = "linux"))]
 use self::portable as os;
@@ -60,15 +62,5 @@ pub fn raise_descriptor_limit() {
         && let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum })
     {
         tracing::debug!(%error, "the limit on open files stays as it is");
-    }
-}
-
-/// Hands freed heap back to the system. glibc keeps it otherwise, so that memory would stay at its
-/// peak after many sessions have ended. It takes the allocator's locks: call it when load has fallen.
-pub fn release_memory() {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    // SAFETY: it has no preconditions.
-    unsafe {
-        libc::malloc_trim(0);
     }
 }

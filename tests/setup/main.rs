@@ -49,8 +49,9 @@ fn every_command_in_the_manual_runs() {
     let scratch = Scratch::new();
     let file = project(&scratch, json!({ "files": scratch.mock("files", json!({})).entry() }));
     let original = read(&file);
-    let commands = terminal::documented(include_str!("../../docs/setup.md"));
-    assert!(commands.len() > 4);
+    let pages = [include_str!("../../README.md"), include_str!("../../docs/setup.md")];
+    let commands = pages.map(terminal::documented).concat();
+    assert!(commands.len() > 8);
     for args in commands {
         let mut terminal =
             Terminal::spawn(scratch.ravelin(&args.iter().map(String::as_str).collect::<Vec<_>>()));
