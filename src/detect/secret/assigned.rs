@@ -116,7 +116,7 @@ fn assigned(text: &[u8], name: &[u8], start: usize) -> Option<Finding> {
 }
 
 /// A password in a field of a record is what the caller asked for, as from a password manager or
-/// a test account. It counts only if a machine made it.
+/// a test account. It counts only if it is as strong as a machine would make it.
 fn judge(
     name: &[u8],
     promise: Promise,
@@ -157,7 +157,7 @@ fn value_end(text: &[u8], start: usize) -> usize {
 
 /// Anywhere but in a variable, a password must look strong: tutorials and tests hold many weak ones.
 fn is_password(value: &[u8], in_variable: bool) -> bool {
-    let classes = value.iter().fold(0u8, |classes, &byte| classes | class(byte));
+    let classes = classes(value);
     let is_strong = classes.count_ones() >= 3 && value.len() >= 10 && changes(value) >= 6;
     value.len() >= MIN_PASSWORD
         && value.iter().all(u8::is_ascii_graphic)
@@ -179,8 +179,10 @@ fn is_stand_in(value: &[u8]) -> bool {
 }
 
 fn is_generated(value: &[u8]) -> bool {
-    value.len() >= 16 && changes(value) * 5 >= value.len() * 3 && is_password(value, false)
-        || is_opaque(value) && value.len() >= 28
+    let (length, changes) = (value.len(), changes(value));
+    let is_dense = length >= 16 && changes * 5 >= length * 3;
+    let is_varied = length >= 14 && changes >= 9 && classes(value).count_ones() == 4;
+    (is_dense || is_varied) && is_password(value, false) || is_opaque(value) && value.len() >= 28
 }
 
 /// How often `value` goes from digits to letters, from one case to the other, and so on.
@@ -190,6 +192,10 @@ fn changes(value: &[u8]) -> usize {
 
 fn is_uuid(value: &[u8]) -> bool {
     value.len() == 36 && value.split(|&byte| byte == b'-').map(<[u8]>::len).eq([8, 4, 4, 4, 12])
+}
+
+fn classes(value: &[u8]) -> u8 {
+    value.iter().fold(0, |classes, &byte| classes | class(byte))
 }
 
 fn class(byte: u8) -> u8 {
