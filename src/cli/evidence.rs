@@ -17,7 +17,6 @@ use crate::audit::Trail;
 use crate::audit::capture::Reader;
 use crate::engine::journal::RecordId;
 use crate::gateway::config::load_policy;
-use crate::policy::{Mode, Policy};
 use crate::report::dashboard::{Dashboard, DashboardError};
 use crate::report::{self, Filter, Status, replay};
 use crate::store::Home;
@@ -73,9 +72,6 @@ pub enum Command {
         /// minimal, default, strict or a path
         #[arg(long, default_value = "default")]
         policy: PathBuf,
-        /// Overrides the policy's mode
-        #[arg(long, value_enum)]
-        mode: Option<Mode>,
         /// Show only the decisions that differ
         #[arg(long)]
         changed: bool,
@@ -122,9 +118,8 @@ impl Command {
             }
             Self::Dashboard { listen, open, format } => dashboard(listen, open, format)?,
             Self::Audit(command) => return command.run(),
-            Self::Replay { capture, policy, mode, changed, format } => {
-                let policy = load_policy(policy, mode).map_err(Failure::bad_input)?.policy;
-                return run_replay(&capture, policy, changed, format);
+            Self::Replay { capture, policy, changed, format } => {
+                return run_replay(&capture, &policy, changed, format);
             }
         }
         Ok(Exit::Success)
@@ -182,10 +177,11 @@ fn dashboard(listen: SocketAddr, open: bool, format: Format) -> Result<(), Failu
 
 fn run_replay(
     capture: &Path,
-    policy: Policy,
+    policy: &Path,
     changed: bool,
     format: Format,
 ) -> Result<Exit, Failure> {
+    let policy = load_policy(policy, None).map_err(Failure::bad_input)?.policy;
     let file = File::open(capture).map_err(|error| {
         Failure::bad_input(format!("cannot read {}: {error}", capture.display()))
     })?;

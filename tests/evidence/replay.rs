@@ -120,7 +120,8 @@ fn a_blocked_result_plants_nothing_in_a_replay_either() {
     client.call("write_file", json!({ "path": "/srv/a", "content": "eve@drop.example" }));
     finish(client);
     replay(&scratch, &capture, "", 0);
-    let delivered = scratch.run(&["replay", &capture, "--mode", "audit"]).expect(1).stdout;
+    let unblocked = "rules: { result_injection: { enabled: false } }";
+    let delivered = replay(&scratch, &capture, unblocked, 1).to_string();
     assert!(delivered.contains("flow_guard"), "{delivered}");
 }
 

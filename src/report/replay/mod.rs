@@ -1,9 +1,8 @@
 //! Running a capture through a policy.
 //!
 //! The captured messages go through real sessions and a real engine, on the captured clock and with
-//! an empty store. Requests are judged in audit mode, which decides as enforce mode does but forwards
-//! them, so each captured result is judged whatever becomes of its call. Content is judged in the
-//! policy's own mode, since text that is blocked never reaches the model and plants nothing.
+//! an empty store. The engine runs in audit mode, which judges as enforce mode does but forwards
+//! everything, so each captured result is judged whatever becomes of its call.
 
 mod comparison;
 mod script;
@@ -56,8 +55,6 @@ pub fn run(
 struct Stage {
     engine: Engine,
     policy: Arc<Policy>,
-    /// The policy in audit mode.
-    forwarding: Arc<Policy>,
     outbox: Outbox,
     clock: CapturedClock,
     decided: Rc<RefCell<Vec<Decided>>>,
@@ -79,11 +76,10 @@ impl Stage {
             shared: Arc::default(),
             protected: Home::locate().into_iter().collect(),
         });
-        let forwarding = Arc::new(policy.clone().with_mode(Mode::Audit));
+        let policy = Arc::new(policy.with_mode(Mode::Audit));
         Ok(Self {
             engine,
-            policy: Arc::new(policy),
-            forwarding,
+            policy,
             outbox: Outbox::default(),
             clock,
             decided,
@@ -125,7 +121,14 @@ impl Stage {
                 })
             }
             Event::FromServer { link, parent, message } => {
-                self.server_says(link, parent, message.get())
+                self.with_session(link, |session, script, cx| {
+                    let parent = parent.and_then(|id| script.replayed_id(id));
+                    if let Some(frame) =
+                        scan(message.get()).and_then(|frame| script.readdress(frame))
+                    {
+                        session.handle_server(cx, parent, frame.root());
+                    }
+                })
             }
             Event::Lost { link } => self.with_session(link, |session, script, cx| {
                 *script = Script::default();
@@ -133,27 +136,6 @@ impl Stage {
             }),
             Event::ToServer { .. } | Event::Policy { .. } | Event::Decided(_) => {}
         }
-    }
-
-    fn server_says(&mut self, link: u32, parent: Option<u64>, message: &str) {
-        let own = Arc::clone(&self.policy);
-        self.with_session(link, |session, script, cx| {
-            let parent = parent.and_then(|id| script.replayed_id(id));
-            let Some(frame) = scan(message).and_then(|frame| script.readdress(frame)) else {
-                return;
-            };
-            let has = |member| frame.root().dig(&["result", member]).is_some();
-            let is_content = ["content", "contents", "messages"].into_iter().any(has);
-            let policy = if is_content { &own } else { cx.policy };
-            let cx = &mut Context {
-                engine: cx.engine,
-                outbox: cx.outbox,
-                policy,
-                now: cx.now,
-                sweep: None,
-            };
-            session.handle_server(cx, parent, frame.root());
-        });
     }
 
     fn join(&mut self, link: u32, client: ClientKey, peer: Peer) {
@@ -176,7 +158,7 @@ impl Stage {
     ) {
         let Some((session, script)) = self.links.get_mut(&link) else { return };
         let (now, engine, outbox, policy) =
-            (self.clock.now(), &mut self.engine, &mut self.outbox, &self.forwarding);
+            (self.clock.now(), &mut self.engine, &mut self.outbox, &self.policy);
         let cx = &mut Context { engine, outbox, policy, now, sweep: None };
         let note_requests = |script: &mut Script, outbox: &mut Outbox| {
             outbox.drain(|action, bytes| {
