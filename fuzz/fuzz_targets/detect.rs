@@ -1,5 +1,5 @@
-//! The detectors and their decoders on any text: findings lie inside it, asking for less changes
-//! nothing else, and a definition that holds it can be judged.
+//! The detectors and their decoders on any text: findings lie inside it, every secret
+//! is masked, and a definition that holds it can be judged.
 
 #![no_main]
 
@@ -25,9 +25,9 @@ fuzz_target!(|text: &str| {
 
     let has_secret =
         |findings: &[Finding]| findings.iter().any(|finding| finding.kind == Kind::Secret);
-    assert_eq!(
-        has_secret(&inspect(&mut detector, text, Wanted::SECRETS)),
-        detect::mask(text) != text
+    // A log masks more than a result does, and never less.
+    assert!(
+        !has_secret(&inspect(&mut detector, text, Wanted::SECRETS)) || detect::mask(text) != text
     );
     assert!(!has_secret(&all) || detect::contains_mask(&detect::mask_findings(text, &all)));
     detect::reveal(text);
