@@ -43,7 +43,7 @@ pub use self::record::{Reason, Record};
 pub use self::signed::PublicKey;
 pub use self::signed::Signed;
 pub use self::verify::{Checkpoint, Fault, Note, Problem, Verification};
-pub use self::write::{Recorder, Writer};
+pub use self::write::{Change, Recorder, Writer};
 
 /// The version of every stored format in this module.
 const FORMAT: u32 = 1;

@@ -120,6 +120,8 @@ pub enum Kind {
     Repeat,
     /// The trail's own: records that could not be written.
     Gap,
+    /// The trail's own: what an operator changed, such as a stop or an approval.
+    Change,
 }
 
 /// What became of the message.

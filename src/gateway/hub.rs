@@ -26,6 +26,7 @@ use crate::runtime::aside;
 use crate::session::{
     Action, Arrival, ClientKey, Delivery, Peer, Route, SessionKey, Stream, Unreadable,
 };
+use crate::transport::lines::END_BYTES;
 
 /// A larger frame is scanned on the worker's side thread, so that it stalls no other session.
 pub const LARGE_FRAME: usize = 256 << 10;
@@ -85,13 +86,16 @@ pub(super) struct Prepared(Result<(OwnedFrame, Option<Sweep>), (ScanError, Vec<u
 
 impl Prepared {
     pub(super) async fn aside(bytes: Vec<u8>, surrogates: Surrogates, policy: Arc<Policy>) -> Self {
+        // Enough to answer its request, should the side thread fail.
+        let ends = [bytes.first_chunk::<END_BYTES>(), bytes.last_chunk()];
+        let ends = ends.map(|end| end.map_or(&[][..], |end| end)).concat();
         let work = move || {
             let frame = OwnedFrame::scan_or_return(bytes, surrogates)?;
             let sweep =
                 Message::parse(frame.root()).ok().map(|message| Sweep::of(&policy, message));
             Ok((frame, sweep))
         };
-        Self(aside(work).await.unwrap_or(Err((ScanError::Syntax(0), Vec::new()))))
+        Self(aside(work).await.unwrap_or(Err((ScanError::Syntax(0), ends))))
     }
 
     pub(super) fn received(&self) -> Received<'_> {
@@ -196,7 +200,9 @@ impl Hub {
 
     /// Records the refusal of a message that never reached the hub, such as an oversized body.
     pub fn refuse(&self, client: ClientKey, code: Code, why: &str) -> Refusal {
-        self.0.state.borrow_mut().board.refuse(client, code, why)
+        let mut refusal = Refusal::new(code, why);
+        self.run(Blame::Client(client), |state| refusal = state.board.refuse(client, code, why));
+        refusal
     }
 
     /// Whether one of the client's requests awaits its answer.

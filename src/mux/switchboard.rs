@@ -1,5 +1,5 @@
-//! All of one worker's clients and sessions, with no I/O. The gateway, `replay`, the simulation and
-//! the fuzzer all drive this.
+//! All of one worker's clients and sessions, with no I/O. The gateway, the simulation and the fuzzer
+//! all drive this.
 
 use std::mem;
 use std::sync::Arc;
@@ -309,6 +309,11 @@ impl Switchboard {
             });
             self.spare = ready;
         }
+    }
+
+    /// Drops what was to be done, after a panic that keeps it from being drained.
+    pub fn clear(&mut self) {
+        self.outbox = Outbox::default();
     }
 
     fn review(&mut self) {

@@ -12,6 +12,7 @@ use super::os;
 pub enum Choice {
     /// io_uring where it works, else readiness I/O
     #[default]
+    #[value(alias = "")]
     Auto,
     /// io_uring, or an error
     Uring,

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod chain;
+mod change;
 mod keeper;
 mod render;
 mod repeats;
@@ -17,6 +18,7 @@ use ed25519_dalek::SigningKey;
 use hmac::{Hmac, KeyInit};
 use sha2::Sha256;
 
+pub use self::change::Change;
 pub use self::writer::Writer;
 use super::retention::Retention;
 use super::signed::{PublicKey, Signed, Statement};
@@ -97,6 +99,11 @@ fn publish_key(trail: &Trail, key: PublicKey) -> Result<(), Error> {
                 "the signing key is new; earlier records verify with --key {}",
                 kept.display()
             );
+        }
+        Err(Error::Malformed { .. }) => {
+            let kept = path.with_extension("damaged");
+            std::fs::rename(&path, &kept).map_err(Error::at(&path))?;
+            tracing::warn!("the public key was damaged; it is kept as {}", kept.display());
         }
         Err(_) => {}
     }

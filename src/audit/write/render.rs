@@ -33,6 +33,13 @@ impl Opening {
         )
     }
 
+    pub fn of_change() -> Self {
+        Self::new(
+            br#"{"kind":"change","verdict":"allow","outcome":"decided","inspection":"not_inspected","#
+                .to_vec(),
+        )
+    }
+
     fn new(text: Vec<u8>) -> Self {
         Self { hasher: Sha256::new_with_prefix(&text), text }
     }

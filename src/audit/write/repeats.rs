@@ -1,4 +1,4 @@
-//! Counting refusals that repeat, so that a flood of them cannot push evidence out of the trail.
+//! Counting refusals and notices that repeat, so that a flood cannot push evidence out of the trail.
 
 use std::hash::BuildHasher;
 use std::time::{Duration, Instant};
@@ -6,8 +6,9 @@ use std::time::{Duration, Instant};
 use hashbrown::{DefaultHashBuilder, HashMap};
 
 use super::render::{Opening, Openings};
+use crate::audit::head::Tally;
 use crate::engine::Scope;
-use crate::engine::journal::{Entry, Kind, Outcome, RecordId};
+use crate::engine::journal::{Entry, Inspection, Kind, Outcome, RecordId};
 
 #[derive(Default)]
 pub(super) struct Repeats {
@@ -27,7 +28,7 @@ struct Run {
 
 pub(super) struct Count {
     pub opening: Opening,
-    pub outcome: Outcome,
+    pub tally: Tally,
     pub times: u64,
     latest: Instant,
 }
@@ -37,18 +38,23 @@ pub(super) struct Count {
 pub(super) struct Sorts([(u64, u32); 2]);
 
 impl Repeats {
-    /// `None` for what must always be written: anything that was let through, and its result.
+    /// `None` for what must always be written: a client's request that was let through, its result,
+    /// and whatever a person approved.
     pub fn sorts(&self, scope: &Scope<'_>, entry: &Entry<'_>) -> Option<Sorts> {
-        if !matches!(entry.outcome, Outcome::Refused | Outcome::Held) || entry.request.is_some() {
-            return None;
-        }
+        let max_same = match (entry.outcome, entry.kind) {
+            _ if entry.request.is_some() => return None,
+            (Outcome::Refused | Outcome::Held, _) => MAX_SAME,
+            // Their content is not known here, so none is the very same as another.
+            (_, Kind::ServerMessage | Kind::ClientMessage) if entry.approver.is_none() => MAX_ALIKE,
+            _ => return None,
+        };
         let cause =
             entry.findings.iter().max_by_key(|finding| finding.action).map(|f| (f.rule, f.code));
         let alike =
             self.hasher.hash_one((&scope.client.run, &scope.server.identity, entry.outcome, cause));
         let content = (entry.method, entry.tool, entry.arguments.map(|a| a.digest), entry.approval);
         let same = self.hasher.hash_one((alike, scope.session, &scope.policy.digest, content));
-        Some(Sorts([(same, MAX_SAME), (alike, MAX_ALIKE)]))
+        Some(Sorts([(same, max_same), (alike, MAX_ALIKE)]))
     }
 
     /// If this refusal is one too many, counts it and gives the record that it repeats.
@@ -65,11 +71,13 @@ impl Repeats {
         let repeated = sorts.into_iter().find_map(full)?.last;
         let count = self.counts.entry(repeated).or_insert_with(|| Count {
             opening: Openings::render(scope, &Entry { kind: Kind::Repeat, ..*entry }),
-            outcome: entry.outcome,
+            tally: Tally::default(),
             times: 0,
             latest: now,
         });
         (count.times, count.latest) = (count.times + 1, now);
+        let flagged = entry.inspection == Inspection::Flagged;
+        count.tally += Tally::of(Kind::Repeat, entry.verdict, entry.outcome, flagged, 1);
         Some(repeated)
     }
 

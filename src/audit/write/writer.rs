@@ -9,18 +9,18 @@ use std::time::{Duration, Instant};
 use hmac::Mac;
 use jiff::Timestamp;
 
-use super::Recorder;
 use super::chain::{Chain, Tip};
 use super::keeper::Keeper;
 use super::render::{Batch, Opening, Openings, details, member};
 use super::repeats::Repeats;
+use super::{Change, Recorder};
 use crate::audit::head::Tally;
 use crate::audit::private_file;
 use crate::audit::retention::Retention;
 use crate::audit::segment::SegmentId;
 use crate::engine::Scope;
-use crate::engine::journal::{Digest, Entry, Inspection, Journal, JournalError, Kind, RecordId};
-use crate::policy::{Decision, Policy};
+use crate::engine::journal::{Digest, Entry, Inspection, Journal, JournalError, RecordId};
+use crate::policy::Policy;
 
 /// Appends to one hash chain. Dropping it commits, syncs and signs what is left.
 pub struct Writer {
@@ -93,6 +93,14 @@ impl Writer {
         }
     }
 
+    /// Records what an operator has changed, and commits it.
+    pub fn record_change(&mut self, change: &Change<'_>) -> io::Result<()> {
+        self.begin();
+        self.pending.messages += 1;
+        self.pending.push(&Opening::of_change(), Tally::default(), |out| change.write(out));
+        self.flush(false)
+    }
+
     fn follow_policy(&mut self, policy: &Arc<Policy>) {
         if self.policy.as_ref().is_some_and(|last| Arc::ptr_eq(last, policy)) {
             return;
@@ -130,8 +138,7 @@ impl Writer {
         for (repeated, count) in self.repeats.take_counts() {
             self.begin();
             self.pending.messages += count.times;
-            let tally = Tally::of(Kind::Repeat, Decision::Deny, count.outcome, false, count.times);
-            self.pending.push(&count.opening, tally, |out| {
+            self.pending.push(&count.opening, count.tally, |out| {
                 member(out, "repeats", &repeated);
                 member(out, "count", &count.times);
             });

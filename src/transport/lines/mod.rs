@@ -4,5 +4,5 @@ mod reader;
 mod slack;
 mod writer;
 
-pub use self::reader::{Line, LineReader};
+pub use self::reader::{END_BYTES, Line, LineReader};
 pub use self::writer::LineWriter;

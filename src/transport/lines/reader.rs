@@ -6,10 +6,11 @@ use std::ops::Range;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
 use super::slack::{RESTING_BYTES, Slack};
+use crate::frame::Salvage;
 use crate::runtime::Stream;
 
 /// How much of each end of an oversized line is kept, to look for its id.
-const END_BYTES: usize = 4 << 10;
+pub const END_BYTES: usize = 4 << 10;
 
 /// Reads with [`fill`](Self::fill), then gives that batch's lines from [`next_line`](Self::next_line).
 pub struct LineReader<R = Stream> {
@@ -22,6 +23,8 @@ pub struct LineReader<R = Stream> {
     last: Range<usize>,
     /// Bytes dropped from the middle of the line at `start`.
     dropped: usize,
+    /// The line at `start` has been given out already, by its head alone.
+    is_given: bool,
     limit: usize,
     ended: bool,
     slack: Slack,
@@ -31,7 +34,8 @@ pub struct LineReader<R = Stream> {
 pub enum Line<'a> {
     /// Without its `\n` or `\r\n`. It may be empty.
     Complete(&'a [u8]),
-    /// Longer than the limit: at most 4 KiB from each end, and its whole length.
+    /// Longer than the limit: at most 4 KiB from each end, and its length. One whose id is in its
+    /// head comes as soon as it has passed the limit, with no tail, since it may never end.
     Oversized { head: &'a [u8], tail: &'a [u8], length: usize },
 }
 
@@ -46,6 +50,7 @@ impl<R> LineReader<R> {
             searched: 0,
             last: 0..0,
             dropped: 0,
+            is_given: false,
             limit,
             ended: false,
             slack,
@@ -63,7 +68,7 @@ impl<R> LineReader<R> {
             None if self.ended && self.start < self.buffer.len() => self.buffer.len(),
             None => {
                 self.searched = self.buffer.len();
-                return None;
+                return if self.dropped > 0 && !self.is_given { self.give_head() } else { None };
             }
         };
         let line = self.buffer.get(self.start..end)?;
@@ -73,6 +78,9 @@ impl<R> LineReader<R> {
         self.searched = self.start;
 
         let length = line.len() + std::mem::take(&mut self.dropped);
+        if std::mem::take(&mut self.is_given) {
+            return Some(Line::Complete(b""));
+        }
         if length == line.len() && length <= self.limit {
             return Some(Line::Complete(line));
         }
@@ -82,6 +90,14 @@ impl<R> LineReader<R> {
             tail: line.split_at(line.len() - kept).1,
             length,
         })
+    }
+
+    #[cold]
+    fn give_head(&mut self) -> Option<Line<'_>> {
+        let line = self.buffer.get(self.start..)?;
+        let head = line.get(..END_BYTES).filter(|head| Salvage::of(head, b"").id.is_some())?;
+        self.is_given = true;
+        Some(Line::Oversized { head, tail: b"", length: line.len() + self.dropped })
     }
 
     /// Takes the line that [`next_line`](Self::next_line) just gave, with the buffer that holds it.
