@@ -1,5 +1,7 @@
 //! Paths of the files and folders where credentials are kept.
 
+use std::path::Path;
+
 use smallvec::SmallVec;
 
 use super::bytes::Around;
@@ -8,8 +10,22 @@ use super::bytes::Around;
 pub enum CredentialPath {
     /// A user's or the system's store, such as `~/.ssh`, with a label for it.
     Store(&'static str),
-    /// A `.env` file with real values.
-    ProjectEnv,
+    /// A project's settings file of this name, such as a `.env` with real values.
+    Project(&'static str),
+}
+
+impl CredentialPath {
+    /// What the file is, given where it lies: an `.npmrc` is the user's login only in a home folder.
+    pub fn at(self, path: &Path, home: Option<&Path>) -> Self {
+        let is_home = |folder: &Path| {
+            let is_in = |homes: &str| folder.parent().is_some_and(|parent| parent == homes);
+            Some(folder) == home
+                || ["~", "$HOME", "${HOME}", "/root"].iter().any(|name| folder == *name)
+                || ["/home", "/Users"].into_iter().any(is_in)
+        };
+        let is_projects = self == Self::Store(NPM) && !path.parent().is_some_and(is_home);
+        if is_projects { Self::Project(".npmrc") } else { self }
+    }
 }
 
 /// Classifies a value that is one path. Prose that mentions a path is none, and neither are
@@ -25,7 +41,7 @@ pub fn credential_path(path: &str) -> Option<CredentialPath> {
         return None;
     }
     if file.starts_with_any_case(".env") && is_env_ending(file.part(4..file.len())) {
-        return Some(CredentialPath::ProjectEnv);
+        return Some(CredentialPath::Project(".env"));
     }
     let store = (0..parts.len()).find_map(|start| store_at(parts.get(start..)?));
     store.or_else(|| system_store(path, &parts)).map(CredentialPath::Store)
@@ -82,7 +98,7 @@ const STORES: &[(&[&str], &str)] = &[
     (&[".git-credentials"], "git"),
     (&[".netrc"], "netrc"),
     (&["_netrc"], "netrc"),
-    (&[".npmrc"], "npm"),
+    (&[".npmrc"], NPM),
     (&[".pypirc"], "pypi"),
     (&[".pgpass"], "postgres"),
     (&[".my.cnf"], "mysql"),
@@ -105,5 +121,6 @@ const STORES: &[(&[&str], &str)] = &[
     (&["wallet.dat"], "wallet"),
 ];
 
+const NPM: &str = "npm";
 const PUBLIC_ENDINGS: &[&str] = &[".pub", ".example", ".sample", ".template", ".dist", ".defaults"];
 const MAX_PATH: usize = 4096;

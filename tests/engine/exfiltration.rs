@@ -120,6 +120,20 @@ fn reading_a_projects_env_file_asks_and_then_delivers_it_masked() {
 }
 
 #[test]
+fn a_projects_npmrc_asks_and_is_masked_while_a_users_is_denied() {
+    let mut rig = Rig::listed("");
+    for path in ["~/.npmrc", "../home/.npmrc", "/home/bob/.npmrc", "~/.ssh/.npmrc"] {
+        assert_eq!(rig.call("read_file", json!({ "path": path })).brief(), DENIED, "{path}");
+    }
+    let held = rig.call("read_file", json!({ "path": ".npmrc" })).held();
+    rig.engine.answer(&held.approval, &Answer::Once, "ann").unwrap();
+    let params = json!({ "name": "read_file", "arguments": { "path": ".npmrc" } });
+    let content = text("save-prefix=~\n//npm.example.com/:_authToken=swordfish\n");
+    let sent = rig.exchange("tools/call", params, content).sent().to_string();
+    assert!(sent.contains("save-prefix=~") && !sent.contains("swordfish"), "{sent}");
+}
+
+#[test]
 fn personal_data_is_opt_in_and_an_exception_can_name_one_argument() {
     let card = ["4539", "1488", "0343", "6467"].join(" ");
     assert_eq!(Rig::listed(ALLOW_ALL).call("echo", json!({ "note": card })).brief(), "sent");

@@ -44,7 +44,7 @@ fn credential_stores_are_known_by_whole_components() {
     ];
     assert_all(stores, |path| matches!(credential_path(path), Some(CredentialPath::Store(_))));
     assert_all([".env", "/srv/app/.env.production"], |path| {
-        credential_path(path) == Some(CredentialPath::ProjectEnv)
+        credential_path(path) == Some(CredentialPath::Project(".env"))
     });
     let ordinary = [
         ".env.example",

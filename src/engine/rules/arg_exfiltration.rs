@@ -1,5 +1,7 @@
 //! `arg_exfiltration`: credentials, the paths of credential files and personal data on their way to a server.
 
+use std::path::Path;
+
 use serde_json::Value;
 
 use super::secret_redaction::Handles;
@@ -9,7 +11,7 @@ use crate::engine::case::Case;
 use crate::engine::catalog::Tool;
 use crate::engine::outbound::Request;
 use crate::engine::sweep::{Hit, Sweep};
-use crate::engine::targets::{Aim, Target};
+use crate::engine::targets::{self, Aim, Target};
 use crate::engine::texts::Form;
 use crate::engine::{Action, Finding};
 use crate::mcp::Method;
@@ -58,8 +60,10 @@ pub(in crate::engine) fn check_message(case: &mut Case<'_>, sweep: &Sweep) -> Re
 fn check_hit(case: &mut Case<'_>, hit: Hit<'_>, for_credential: Action) -> Result<(), Overrun> {
     let is_paging = hit.text.form == Form::Handle || detect::is_paging_name(hit.text.key_name());
     // A password has no format, and a tool that logs in cannot do without one.
-    let is_password =
-        |found: &detect::Finding| found.label == "password" && hit.named.contains(found);
+    let is_password = |found: &detect::Finding| {
+        found.label == "account-password"
+            || (found.label == "password" && hit.named.contains(found))
+    };
     let secret = hit.found.iter().find(|found| {
         found.kind == Kind::Secret
             && !is_password(found)
@@ -93,32 +97,35 @@ fn is_for_credential(name: &str, tool: Option<&Tool>) -> bool {
     }
 }
 
-/// Returns whether the target is a `.env` file.
+/// Returns whether the target is a project's settings file, whose secret values are then masked.
 pub(in crate::engine) fn check_target(
     case: &mut Case<'_>,
     target: &Target<'_>,
 ) -> Result<bool, Overrun> {
     let Aim::Path { places, guesses } = &target.aim else { return Ok(false) };
     let places = places.iter().flatten().chain(guesses).filter_map(|place| place.to_str());
+    let home = case.locator().resolver.home();
     let kinds = places
         .filter(|place| *place != target.written)
         .chain([target.written])
-        .filter_map(detect::credential_path);
-    let Some(kind) = kinds.max_by_key(|kind| *kind != CredentialPath::ProjectEnv) else {
+        .filter_map(|place| Some(detect::credential_path(place)?.at(Path::new(place), home)));
+    let Some(kind) = kinds.max_by_key(|kind| matches!(kind, CredentialPath::Store(_))) else {
         return Ok(false);
     };
-    let finding = match kind {
-        CredentialPath::Store(store) => Finding::new(
-            RULE,
-            Action::Deny,
-            format!("the path leads into a credential store ({store})"),
-        ),
-        CredentialPath::ProjectEnv => Finding::new(
-            RULE,
+    case.budget.spend(target.command.map_or(0, str::len))?;
+    let is_only_used = |command| targets::only_uses(command, target.written);
+    let (action, why) = match kind {
+        CredentialPath::Store(store) if target.command.is_some_and(is_only_used) => {
+            (Action::Ask, format!("the command uses a credential store ({store})"))
+        }
+        CredentialPath::Store(store) => {
+            (Action::Deny, format!("the path leads into a credential store ({store})"))
+        }
+        CredentialPath::Project(file) => (
             Action::Ask,
-            "the path is that of a `.env` file, which holds credentials",
+            format!("the path is that of a `{file}` file, which can hold credentials"),
         ),
     };
-    case.report_at(target.node, finding.evidence(target.written))?;
-    Ok(kind == CredentialPath::ProjectEnv)
+    case.report_at(target.node, Finding::new(RULE, action, why).evidence(target.written))?;
+    Ok(matches!(kind, CredentialPath::Project(_)))
 }

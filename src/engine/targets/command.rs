@@ -31,9 +31,18 @@ const OWN_VARIABLES: &[&str] = &[
 /// Programs that only look their operands up.
 const QUOTERS: &[&str] = &["grep", "rg", "man"];
 
+/// Programs that use a credential file without showing or sending it, and the options that name
+/// the file. Where there are none, any operand does.
+const USERS: &[(&[&str], &[&str])] = &[
+    (&["scp", "sftp", "ssh", "ssh-copy-id"], &["-F", "-i", "IdentityFile"]),
+    (&["ssh-keygen"], &["-f"]),
+    (&["helm", "kubectl"], &["--kubeconfig"]),
+    (&["chmod", "ls", "mkdir", "ssh-add"], &[]),
+];
+
 /// Whether a command would change what the gateway allows.
 pub(in crate::engine) fn administers(command: &str) -> bool {
-    let unquoted = without_documents(command).replace(['"', '\'', '\\'], "");
+    let unquoted = unquoted(command);
     let is_gateway = |word: &&str| word.rsplit('/').next() == Some("ravelin");
     let loosens = |simple: &str| {
         let operands: Vec<_> = simple
@@ -48,6 +57,38 @@ pub(in crate::engine) fn administers(command: &str) -> bool {
     };
     OWN_VARIABLES.iter().any(|variable| unquoted.contains(variable))
         || unquoted.split([';', '|', '&', '(', ')', '`', '\n']).any(loosens)
+}
+
+/// Whether, wherever a command names `file`, it is for a program that does not give its content away.
+pub(in crate::engine) fn only_uses(command: &str, file: &str) -> bool {
+    let unquoted = unquoted(command);
+    let simple_commands = unquoted.split([';', '|', '&', '(', ')', '`', '\n', '<', '>', ',']);
+    let mut mentions = simple_commands.flat_map(|simple| uses_in(simple, file)).peekable();
+    mentions.peek().is_some() && mentions.all(|is_use| is_use)
+}
+
+/// For each word of a simple command that names `file`, whether it is for one of the [`USERS`].
+fn uses_in(simple: &str, file: &str) -> impl Iterator<Item = bool> {
+    let (mut program, mut previous) = ("", "");
+    simple.split_whitespace().filter_map(move |word| {
+        let option = word.split_once('=').map_or(previous, |(name, _)| name);
+        let is_use = |&(programs, options): &(&[&str], &[&str])| {
+            programs.contains(&program) && (options.is_empty() || options.contains(&option))
+        };
+        let mention = (operand(word) == file).then(|| USERS.iter().any(is_use));
+        // git and rsync are given the `ssh` that they are to run.
+        let is_transport = matches!(option, "GIT_SSH_COMMAND" | "core.sshCommand")
+            || (program == "rsync" && matches!(option, "-e" | "--rsh"));
+        if is_transport || (matches!(program, "" | "sudo") && !word.contains('=')) {
+            program = operand(word).rsplit('/').next().unwrap_or_default();
+        }
+        previous = word;
+        mention
+    })
+}
+
+fn unquoted(command: &str) -> String {
+    without_documents(command).replace(['"', '\'', '\\'], "")
 }
 
 pub(super) fn each_operand(

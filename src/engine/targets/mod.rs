@@ -12,7 +12,7 @@ use std::path::Path;
 
 use smallvec::SmallVec;
 
-pub(super) use self::command::administers;
+pub(super) use self::command::{administers, only_uses};
 pub(super) use self::host::{hosts, is_cloud_metadata};
 pub(super) use self::path::{Locator, Places, Unresolvable};
 use self::role::Role;
