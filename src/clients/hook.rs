@@ -25,7 +25,9 @@ impl Guard<'_> {
         let words = [vec![self.program.clone(), "hook".into()], self.settings()].concat();
         let command = shlex::try_join(words.iter().map(String::as_str))
             .map_err(|_| ClientError::Uneditable(file.path.clone()))?;
-        let group = json!({ "matcher": BUILT_IN_TOOLS, "hooks": [{ "type": "command", "command": command }] });
+        // Without `onFailure`, a call goes on when the hook cannot be started or is killed.
+        let handler = json!({ "type": "command", "command": command, "onFailure": "block" });
+        let group = json!({ "matcher": BUILT_IN_TOOLS, "hooks": [handler] });
         match (settings.get("hooks"), groups(&settings)) {
             (None, _) => document.edit(&[], "hooks", Edit::Set(json!({ EVENT: [group] }))),
             (Some(hooks), _) if hooks.get(EVENT).is_none() => {
@@ -67,15 +69,22 @@ pub(super) fn remove(plan: &mut Plan) -> Result<(), ClientError> {
 
 /// The gateway's hooks: each one's group, its position there and its command.
 fn installed(settings: &Value) -> Vec<(usize, usize, &str)> {
-    let is_own = |command: &&str| matches!(shlex::split(command).as_deref(), Some([program, verb, ..]) if is_gateway(program) && verb == "hook");
     let own = groups(settings).iter().enumerate().flat_map(|(group, value)| {
-        let commands =
-            handlers(value).iter().map(|handler| handler.get("command")?.as_str().filter(is_own));
-        commands
-            .enumerate()
-            .filter_map(move |(position, command)| Some((group, position, command?)))
+        let commands = handlers(value).iter().map(own_command).enumerate();
+        commands.filter_map(move |(position, command)| Some((group, position, command?)))
     });
     own.collect()
+}
+
+/// A handler's `command` is a shell line, or with `args` beside it only the program.
+fn own_command(handler: &Value) -> Option<&str> {
+    let command = handler.get("command")?.as_str()?;
+    let words = match handler.get("args") {
+        Some(args) => vec![command.to_owned(), args.get(0)?.as_str()?.to_owned()],
+        None => shlex::split(command)?,
+    };
+    matches!(&words[..], [program, verb, ..] if is_gateway(program) && verb == "hook")
+        .then_some(command)
 }
 
 fn groups(settings: &Value) -> &[Value] {

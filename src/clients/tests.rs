@@ -246,15 +246,20 @@ fn the_hook_joins_other_hooks_once_and_leaves_them_when_it_goes() {
         assert_eq!(plan.changes.len(), changes);
         Backups(&scratch.home).wrap(&plan).unwrap();
     }
-    assert!(
-        scratch.value()["hooks"]["PreToolUse"][1]["hooks"][0]["command"]
-            .as_str()
-            .unwrap()
-            .ends_with("hook --policy strict --home /state")
-    );
+    let handler = &scratch.value()["hooks"]["PreToolUse"][1]["hooks"][0];
+    assert!(handler["command"].as_str().unwrap().ends_with("hook --policy strict --home /state"));
+    assert_eq!(handler["onFailure"], "block");
     scratch.edit("\"a\"", "\"b\"");
     scratch.unwrap();
     assert_eq!(scratch.value(), json!({"model": "b", "hooks": theirs["hooks"]}));
+}
+
+#[test]
+fn a_hook_that_runs_without_a_shell_is_not_added_again() {
+    let handler = json!({"type": "command", "command": "/my tools/ravelin", "args": ["hook"]});
+    let settings = json!({"hooks": {"PreToolUse": [{"hooks": [handler]}]}});
+    let scratch = Scratch::new("settings.json", &settings.to_string());
+    assert!(guard().plan_hook(&scratch.file).unwrap().changes.is_empty());
 }
 
 #[test]

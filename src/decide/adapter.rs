@@ -107,12 +107,14 @@ fn langchain(payload: Fields<'_>) -> Result<Translated<'_>, Malformed> {
 fn claude_code(payload: Fields<'_>) -> Result<Translated<'_>, Malformed> {
     payload.expect("hook_event_name", &["PreToolUse"])?;
     let name = payload.name(&["tool_name"])?;
-    let (server, tool) = match name.strip_prefix("mcp__").map(|both| both.split_once("__")) {
+    let configured = payload.get("mcp_server")?.map(|server| Fields::of(server, "`mcp_server`"));
+    let configured = configured.transpose()?.map_or(Ok(None), |server| server.text("name"))?;
+    let (server, tool) = match name.strip_prefix("mcp__") {
         None => (None, name),
-        Some(Some((server, tool))) if !server.is_empty() && !tool.is_empty() => {
+        Some(both) => {
+            let (server, tool) = split_mcp_name(both, configured).ok_or(Malformed::McpName)?;
             (Some(server), tool)
         }
-        Some(_) => return Err(Malformed::McpName),
     };
     let call = call(tool, payload.arguments(&["tool_input"])?);
     Ok(Translated {
@@ -121,6 +123,18 @@ fn claude_code(payload: Fields<'_>) -> Result<Translated<'_>, Malformed> {
         cwd: payload.text("cwd")?,
         ..call
     })
+}
+
+/// In `SERVER__TOOL` the server's name has `_` for its odd characters, and may itself hold `__`. So
+/// the name as it is `configured`, which policies and pins use, counts wherever it fits.
+fn split_mcp_name<'p>(both: &'p str, configured: Option<&'p str>) -> Option<(&'p str, &'p str)> {
+    let by_config = configured.and_then(|server| {
+        let spelled = server.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
+        Some((server, both.strip_prefix(&spelled)?.strip_prefix("__")?))
+    });
+    by_config
+        .or(both.split_once("__"))
+        .filter(|(server, tool)| !server.is_empty() && !tool.is_empty())
 }
 
 fn call(name: &str, arguments: &[u8]) -> Translated<'static> {

@@ -28,6 +28,7 @@ const CLIENT_CONFIGS: &[&str] = &[
     "/claude_desktop_config.json",
     "/gemini-cli/settings.json",
     "/managed-mcp.json",
+    "/managed-settings.json",
     "/mcp-config.json",
     "/mcp_config.json",
 ];

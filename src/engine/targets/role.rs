@@ -99,7 +99,7 @@ impl Role {
         for word in words(name) {
             let word = word.as_str();
             role = match word.strip_suffix('s').unwrap_or(word) {
-                "exclude" | "excluded" | "exclusion" | "ignore" | "ignored" => {
+                "blocked" | "exclude" | "excluded" | "exclusion" | "ignore" | "ignored" => {
                     return Self::Exclusion;
                 }
                 "path" | "file" | "filename" | "filepath" | "pathname" | "dir" | "dirname"
