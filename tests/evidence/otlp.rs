@@ -36,7 +36,8 @@ fn calls_do_not_wait_for_the_collector_which_gets_every_decision_in_the_end() {
     let mut command = scratch.ravelin(&["stdio", "--name", "files", "--policy", &policy]);
     command
         .args(files(&scratch).server_args())
-        .env("OTEL_EXPORTER_OTLP_HEADERS", "x-team=blue%20sky");
+        .env("OTEL_EXPORTER_OTLP_HEADERS", "x-team=traces")
+        .env("OTEL_EXPORTER_OTLP_LOGS_HEADERS", "x-team=blue%20sky");
     let mut client = Client::spawn(&mut command).open(Era::Legacy);
     // Nothing has been accepted yet.
     mixed_calls().into_iter().for_each(|(tool, arguments)| _ = client.call(tool, arguments));

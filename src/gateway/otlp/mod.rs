@@ -3,6 +3,7 @@
 //! A thread of its own reads the records back from the trail. So a call never waits for the
 //! collector, and while that is away the trail is the queue.
 
+mod collector;
 mod logs;
 
 use std::sync::{Mutex, mpsc};
@@ -10,16 +11,13 @@ use std::thread;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::CONTENT_TYPE;
-use http::{HeaderMap, HeaderName, HeaderValue, Method};
-use percent_encoding::percent_decode_str;
 use tokio::sync::watch;
 use url::Url;
 
+use self::collector::{Collector, Failure};
 use crate::audit::{Follower, Recorder};
 use crate::policy::Policy;
 use crate::runtime::{self, Backend};
-use crate::transport::http::client::Endpoint;
 
 /// Dropping it sends what is left, for at most [`LAST_CALL`]. Drop the writers first.
 pub struct Exporter {
@@ -30,7 +28,7 @@ pub struct Exporter {
 
 /// Starts exporting this process's records, if the policy names a collector.
 pub fn start(recorder: &Recorder, policy: &Policy) -> Option<Exporter> {
-    let url = logs_url(policy.audit.otlp.as_ref()?.endpoint.clone());
+    let url = policy.audit.otlp.as_ref()?.endpoint.clone();
     let follower = Follower::new(recorder.clone());
     let ((closing, closed), (running, ended)) = (watch::channel(()), mpsc::channel());
     let started = thread::Builder::new().name("otlp".into()).spawn(move || {
@@ -50,32 +48,22 @@ impl Drop for Exporter {
     }
 }
 
-/// A collector's base address stands for its path for logs, as in every OpenTelemetry SDK.
-fn logs_url(mut url: Url) -> Url {
-    if url.path() == "/" {
-        url.set_path("/v1/logs");
-    }
-    url
-}
-
 async fn export(url: &Url, mut follower: Follower, mut closed: watch::Receiver<()>) {
-    let endpoint = match Endpoint::new(url) {
-        Ok(endpoint) => endpoint,
-        Err(error) => return tracing::warn!("cannot export to the OTLP collector: {error}"),
+    let collector = match Collector::new(url) {
+        Ok(collector) => collector,
+        Err(error) => return tracing::warn!("cannot export to `audit.otlp.endpoint`: {error}"),
     };
-    let headers = headers(&std::env::var("OTEL_EXPORTER_OTLP_HEADERS").unwrap_or_default());
-    let (mut unsent, mut pause) = (None, INTERVAL);
+    let (mut unsent, mut failures, mut pause) = (None, 0, INTERVAL);
     loop {
         let closing = tokio::time::timeout(pause, closed.changed()).await.is_ok();
-        match drain(&endpoint, &headers, &mut follower, &mut unsent).await {
-            Ok(()) => pause = INTERVAL,
-            Err(cause) => {
-                if pause == INTERVAL {
-                    tracing::warn!(
-                        "cannot export to the OTLP collector, and will try again: {cause}"
-                    );
+        match drain(&collector, &mut follower, &mut unsent).await {
+            Ok(()) => (failures, pause) = (0, INTERVAL),
+            Err(failure) => {
+                if failures == 0 {
+                    tracing::warn!("cannot export to the OTLP collector: {failure}");
                 }
-                pause = (2 * pause).min(MAX_PAUSE);
+                failures += 1;
+                pause = backoff(failures).max(failure.retry_after().unwrap_or_default());
             }
         }
         if closing {
@@ -86,41 +74,29 @@ async fn export(url: &Url, mut follower: Follower, mut closed: watch::Receiver<(
 
 /// Sends batches until none is left. One that is worth sending again stays in `unsent`.
 async fn drain(
-    endpoint: &Endpoint,
-    headers: &HeaderMap,
+    collector: &Collector,
     follower: &mut Follower,
     unsent: &mut Option<Bytes>,
-) -> Result<(), Box<dyn std::error::Error>> {
+) -> Result<(), Failure> {
     loop {
-        let body = match unsent {
-            Some(body) => body.clone(),
+        let batch = match unsent.take() {
+            Some(batch) => batch,
             None => match follower.take(BATCH)?.as_slice() {
                 [] => return Ok(()),
-                records => unsent.insert(logs::request(records).to_string().into()).clone(),
+                records => logs::request(records).to_string().into(),
             },
         };
-        let status = endpoint.fetch(Method::POST, headers, body, MAX_REPLY).await?.status();
-        // The statuses that OTLP calls retryable. After any other, the batch must not be sent again.
-        if !matches!(status.as_u16(), 429 | 502..=504) {
-            *unsent = None;
-        }
-        if !status.is_success() {
-            return Err(format!("it answered {status}").into());
-        }
+        let sent = collector.send(batch.clone()).await;
+        *unsent = sent.as_ref().is_err_and(Failure::is_passing).then_some(batch);
+        sent?;
     }
 }
 
-/// Reads OpenTelemetry's `name=value,name=value`, in which values are percent-encoded.
-fn headers(list: &str) -> HeaderMap {
-    let header = |pair: &str| {
-        let (name, value) = pair.split_once('=')?;
-        let value =
-            HeaderValue::from_bytes(&percent_decode_str(value.trim()).collect::<Vec<_>>()).ok()?;
-        Some((name.trim().parse::<HeaderName>().ok()?, value))
-    };
-    let mut headers: HeaderMap = list.split(',').filter_map(header).collect();
-    headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-    headers
+/// It doubles, and is up to half shorter at random, so that gateways do not all come back at once.
+fn backoff(failures: u32) -> Duration {
+    let longest = INTERVAL.saturating_mul(2_u32.saturating_pow(failures)).min(MAX_PAUSE);
+    let chance = f64::from(getrandom::u32().unwrap_or_default()) / f64::from(u32::MAX);
+    longest.mul_f64(1.0 - chance / 2.0)
 }
 
 const INTERVAL: Duration = Duration::from_secs(1);
@@ -128,4 +104,3 @@ const MAX_PAUSE: Duration = Duration::from_secs(30);
 const LAST_CALL: Duration = Duration::from_secs(2);
 /// Records of each chain in one request.
 const BATCH: usize = 512;
-const MAX_REPLY: usize = 64 << 10;
