@@ -45,7 +45,7 @@ pub(super) const CA_VARIABLES: &[&str] = &[
     "GIT_SSL_CAINFO",
 ];
 
-const OWN_SECRETS: &[&str] = &["RAVELIN_TOKEN", "RAVELIN_ADMIN_TOKEN"];
+const OWN_SECRETS: &[&str] = &["RAVELIN_TOKEN", "RAVELIN_ADMIN_TOKEN", "RAVELIN_CLIENT_SECRET"];
 
 /// Where `execvp` looks when there is no `PATH`.
 const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";

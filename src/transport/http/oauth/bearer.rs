@@ -11,7 +11,7 @@ use tokio::time::Instant;
 use url::Url;
 
 use super::LoginError;
-use super::challenge::Challenge;
+use super::challenge::{Challenge, MAX_SCOPES};
 use super::grant::Tokens;
 use super::vault::{Saved, Vault};
 use crate::store::Home;
@@ -129,10 +129,13 @@ impl Bearer {
         let editor = vault.edit().await?;
         let Some(saved) = vault.read()? else { return Ok(()) };
         self.adopt(saved.tokens.clone());
-        scopes.retain(|scope| !saved.grant.scopes.contains(scope));
-        if scopes.iter().all(|scope| saved.lacking.contains(scope)) {
+        scopes
+            .retain(|scope| !saved.grant.scopes.contains(scope) && !saved.lacking.contains(scope));
+        if scopes.is_empty() {
             return Ok(());
         }
+        scopes.extend_from_slice(&saved.lacking);
+        scopes.truncate(MAX_SCOPES);
         editor.write(&Saved { lacking: scopes, ..saved })
     }
 

@@ -8,8 +8,8 @@ use oauth2::CsrfToken;
 use tokio::sync::mpsc;
 use url::Url;
 
-use super::LoginError;
 use super::discovery::Provider;
+use super::{LoginError, error_code};
 use crate::runtime::{self, Listener};
 use crate::transport::http::server::{self, Rejection, Request, Token};
 
@@ -90,12 +90,13 @@ impl Redirect {
 
     /// RFC 9207: without the check of `iss`, one authorization server could be sent another's code.
     fn code(&self, provider: &Provider) -> Result<String, LoginError> {
-        let promised = provider.features.authorization_response_iss_parameter_supported;
+        let promised =
+            provider.features.authorization_response_iss_parameter_supported == Some(true);
         if self.get("iss").map_or(promised, |issuer| issuer != provider.issuer) {
             return Err(LoginError::Issuer);
         }
         self.get("code")
             .map(str::to_owned)
-            .ok_or_else(|| LoginError::refused(self.get("error").unwrap_or("no_code")))
+            .ok_or_else(|| LoginError::Refused(error_code(self.get("error").unwrap_or("no_code"))))
     }
 }

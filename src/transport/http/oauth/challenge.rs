@@ -4,8 +4,8 @@ use http::HeaderMap;
 use http::header::WWW_AUTHENTICATE;
 use http_auth::ChallengeParser;
 
-/// Scopes taken from one challenge, and the length of each.
-const MAX_SCOPES: usize = 64;
+/// Scopes taken from challenges, and the length of each.
+pub(super) const MAX_SCOPES: usize = 64;
 const MAX_SCOPE_BYTES: usize = 256;
 
 #[derive(Debug, Default, PartialEq, Eq)]

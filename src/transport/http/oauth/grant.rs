@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::registration::Registration;
-use super::{LoginError, MAX_DOCUMENT_BYTES};
+use super::{LoginError, MAX_DOCUMENT_BYTES, error_code};
 use crate::transport::http::client::{ClientError, Endpoint};
 
 /// A token is renewed this long before it expires, or halfway through a shorter life.
@@ -117,7 +117,9 @@ fn tokens(
     answer: Result<BasicTokenResponse, BasicRequestTokenError<ClientError>>,
 ) -> Result<Tokens, LoginError> {
     let answer = answer.map_err(|error| match error {
-        RequestTokenError::ServerResponse(refusal) => LoginError::refused(refusal.error().as_ref()),
+        RequestTokenError::ServerResponse(refusal) => {
+            LoginError::Refused(error_code(refusal.error().as_ref()))
+        }
         RequestTokenError::Request(cause) => cause.into(),
         // These hold the answer's text, and so perhaps a token.
         RequestTokenError::Parse(..) | RequestTokenError::Other(_) => {

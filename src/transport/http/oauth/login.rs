@@ -67,8 +67,7 @@ impl Login<'_> {
         };
 
         let _only_one_at_a_time = self.vault.lock_browser(|| show(Prompt::Waiting)).await?;
-        // Nothing that was made for one issuer is shown to another.
-        let earlier = self.vault.read()?.filter(|saved| saved.grant.issuer == provider.issuer);
+        let earlier = self.earlier(&provider)?;
         let scopes = self.scopes(&provider, earlier.as_ref());
         let done_meanwhile = access(&earlier).is_some_and(|now| Some(now) != before);
         if let Some(saved) =
@@ -87,6 +86,19 @@ impl Login<'_> {
         let saved = Saved::new(grant, tokens);
         self.vault.edit().await?.write(&saved)?;
         Ok(summary(&saved))
+    }
+
+    /// The saved login, if it is this issuer's. Nothing that was made for one is shown to another,
+    /// or a server could collect a registered client's secret by naming an issuer of its own.
+    fn earlier(&self, provider: &Provider) -> Result<Option<Saved>, LoginError> {
+        let Some(saved) = self.vault.read()? else { return Ok(None) };
+        if saved.grant.issuer == provider.issuer {
+            Ok(Some(saved))
+        } else if self.identity.client_id.as_ref() == Some(&saved.grant.client.client_id) {
+            Err(LoginError::IssuerChanged)
+        } else {
+            Ok(None)
+        }
     }
 
     /// A later login keeps the earlier scopes, or a step up in one would be a step down in another.

@@ -3,11 +3,11 @@
 use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{HeaderMap, HeaderValue, Method};
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 use url::Url;
 
 use super::discovery::{Provider, lists};
-use super::{LoginError, MAX_DOCUMENT_BYTES};
+use super::{LoginError, MAX_DOCUMENT_BYTES, error_code};
 use crate::transport::http::client::Endpoint;
 use crate::transport::http::headers::JSON;
 
@@ -38,7 +38,7 @@ impl Registration {
         let document = identity
             .metadata_url
             .as_ref()
-            .filter(|_| provider.features.client_id_metadata_document_supported);
+            .filter(|_| provider.features.client_id_metadata_document_supported == Some(true));
         Some(Self {
             client_id: identity.client_id.clone().or(document.map(Url::to_string))?,
             client_secret: identity.client_id.as_ref().and(identity.client_secret.clone()),
@@ -74,7 +74,11 @@ impl Registration {
             .fetch(Method::POST, &headers, request.to_string().into(), MAX_DOCUMENT_BYTES)
             .await?;
         if !answer.status().is_success() {
-            return Err(LoginError::Registration(answer.status()));
+            let refusal: Value = serde_json::from_slice(answer.body()).unwrap_or_default();
+            let code = refusal.get("error").and_then(Value::as_str).map(error_code);
+            return Err(LoginError::Registration(
+                code.unwrap_or_else(|| answer.status().to_string()),
+            ));
         }
         let mut registered: Self = serde_json::from_slice(answer.body())
             .map_err(|_| LoginError::Document("answer to the registration"))?;

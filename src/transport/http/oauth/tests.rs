@@ -22,6 +22,10 @@ struct Authority {
     issued: Cell<u32>,
     expired: Cell<bool>,
     outage: Cell<bool>,
+    /// The issuer's path.
+    tenant: Cell<&'static str>,
+    /// What the resource's metadata is published under.
+    query: Cell<Option<&'static str>>,
     /// The `scope` of each login.
     asked: RefCell<Vec<String>>,
 }
@@ -29,27 +33,29 @@ struct Authority {
 impl Authority {
     fn answer(&self, request: &Request, body: &str) -> Response {
         let origin = format!("http://{}", header(request, "host"));
-        let challenge = |status, text| with_header(server::empty(status), "www-authenticate", text);
+        let challenge =
+            |status, text: &str| with_header(server::empty(status), "www-authenticate", text);
         let good = !self.expired.get()
             && header(request, "authorization") == format!("Bearer a{}", self.issued.get());
-        let may_write = self.asked.borrow().last().is_some_and(|scope| scope.contains("write"));
+        let may = |wanted| self.asked.borrow().last().is_some_and(|scope| scope.contains(wanted));
+        let issuer = format!("{origin}{}", self.tenant.get());
         json(match request.uri().path() {
             "/mcp" if !good => {
                 return challenge(StatusCode::UNAUTHORIZED, r#"Bearer scope="read""#);
             }
-            "/mcp" if body == "write" && !may_write => {
-                return challenge(
-                    StatusCode::FORBIDDEN,
-                    r#"Bearer error="insufficient_scope", scope="write""#,
-                );
+            "/mcp" if !may(body) => {
+                let text = format!(r#"Bearer error="insufficient_scope", scope="{body}""#);
+                return challenge(StatusCode::FORBIDDEN, &text);
             }
             "/mcp" => header(request, "authorization").to_owned(),
-            "/.well-known/oauth-protected-resource/mcp" => {
-                json!({ "resource": format!("{origin}/mcp"), "authorization_servers": [origin] })
+            "/.well-known/oauth-protected-resource/mcp"
+                if request.uri().query() == self.query.get() =>
+            {
+                json!({ "resource": format!("{origin}/mcp"), "authorization_servers": [issuer] })
                     .to_string()
             }
-            "/.well-known/oauth-authorization-server" => json!({
-                "issuer": origin,
+            path if path.starts_with("/.well-known/oauth-authorization-server") => json!({
+                "issuer": issuer, "client_id_metadata_document_supported": null,
                 "authorization_endpoint": format!("{origin}/authorize"),
                 "token_endpoint": format!("{origin}/token"),
                 "registration_endpoint": format!("{origin}/register"),
@@ -57,7 +63,8 @@ impl Authority {
             })
             .to_string(),
             "/register" => r#"{"client_id":"c"}"#.into(),
-            _ => return self.issue(body),
+            "/token" => return self.issue(body),
+            _ => return server::empty(StatusCode::NOT_FOUND),
         })
     }
 
@@ -86,6 +93,7 @@ struct World {
     authority: Rc<Authority>,
     url: Url,
     home: Home,
+    identity: Identity,
     _folder: tempfile::TempDir,
 }
 
@@ -94,7 +102,8 @@ impl World {
         let (authority, folder) = (Rc::<Authority>::default(), tempfile::tempdir().unwrap());
         let served = Rc::clone(&authority);
         let url = mock(async move |request, body| served.answer(request, body));
-        Self { authority, url, home: Home::at(folder.path()).unwrap(), _folder: folder }
+        let home = Home::at(folder.path()).unwrap();
+        Self { authority, url, home, identity: Identity::default(), _folder: folder }
     }
 
     /// Logs in as a user on a headless host does, who first pastes something else by mistake.
@@ -111,7 +120,7 @@ impl World {
                 .try_send(format!("{}?code=x&state={}\n", query["redirect_uri"], query["state"]))
                 .unwrap();
         };
-        let (vault, identity) = (&Vault::new(&self.home, &self.url, client), &Identity::default());
+        let (vault, identity) = (&Vault::new(&self.home, &self.url, client), &self.identity);
         let login = Login {
             server: &self.url,
             vault,
@@ -201,9 +210,11 @@ fn the_next_login_adds_the_scopes_that_were_lacking() {
         let world = World::new();
         world.log_in(None, None).await.unwrap();
         let mut caller = world.caller(None);
-        assert!(call(&mut caller, "write").await.contains("HTTP 403"));
+        for scope in ["write", "share"] {
+            assert!(call(&mut caller, scope).await.contains("HTTP 403"));
+        }
         world.log_in(None, None).await.unwrap();
-        assert_eq!(*world.authority.asked.borrow(), ["read", "read write"]);
+        assert_eq!(*world.authority.asked.borrow(), ["read", "read share write"]);
         assert!(call(&mut caller, "write").await.ends_with("Bearer a2"));
     });
 }
@@ -215,5 +226,33 @@ fn one_clients_login_is_not_used_for_another() {
         world.log_in(Some("ann"), None).await.unwrap();
         assert!(call(&mut world.caller(Some("ann")), "read").await.ends_with("Bearer a1"));
         assert!(call(&mut world.caller(Some("ci")), "read").await.contains("HTTP 401"));
+    });
+}
+
+#[test]
+fn a_registered_client_is_not_shown_to_another_issuer() {
+    on_both_backends(async || {
+        let identity = Identity { client_id: Some("ci".into()), ..Identity::default() };
+        let world = World { identity, ..World::new() };
+        world.log_in(None, None).await.unwrap();
+        world.authority.tenant.set("/other");
+        assert!(matches!(world.log_in(None, None).await, Err(LoginError::IssuerChanged)));
+        assert_eq!(world.authority.issued.get(), 1);
+        Vault::new(&world.home, &world.url, None).forget().await.unwrap();
+        world.log_in(None, None).await.unwrap();
+    });
+}
+
+#[test]
+fn the_metadata_of_a_server_with_a_query_is_found_with_or_without_it() {
+    on_both_backends(async || {
+        for published_under in [Some("team=a"), None] {
+            let mut world = World::new();
+            world.url.set_query(Some("team=a"));
+            world.authority.query.set(published_under);
+            world.authority.tenant.set("/a");
+            let outcome = world.log_in(None, None).await.unwrap();
+            assert!(matches!(outcome, Outcome::LoggedIn(login) if login.issuer.ends_with("/a")));
+        }
     });
 }
