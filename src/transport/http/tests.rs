@@ -222,8 +222,9 @@ fn the_limit_holds_for_json_and_for_events() {
     });
 }
 
-/// A 2024 server that names `endpoint` and echoes each post on its stream.
-fn old_server(endpoint: &'static str) -> Url {
+/// A 2024 server that names `endpoint` and echoes each post on its stream. A post elsewhere gets
+/// the error `code`.
+fn old_server(endpoint: &'static str, code: i64) -> Url {
     let (sender, receiver) = mpsc::unbounded_channel::<Bytes>();
     sender.send(format!("event: endpoint\ndata: {endpoint}\n\n").into()).unwrap();
     let receiver = Cell::new(Some(receiver));
@@ -237,14 +238,18 @@ fn old_server(endpoint: &'static str) -> Url {
             sender.send(format!("data: {body}\n\n").into()).unwrap();
             server::empty(StatusCode::ACCEPTED)
         }
-        _ => server::empty(StatusCode::METHOD_NOT_ALLOWED),
+        _ => server::respond(
+            StatusCode::BAD_REQUEST,
+            JSON,
+            format!(r#"{{"error":{{"code":{code}}}}}"#),
+        ),
     })
 }
 
 #[test]
 fn the_2024_transport_is_a_fallback_on_the_same_origin_only() {
     on_both_backends(async || {
-        let mut caller = Caller::new(&old_server("/messages?s=1"));
+        let mut caller = Caller::new(&old_server("/messages?s=1", -32602));
         caller.send(1, Kind::Initialize, "hello");
         assert_eq!(caller.next().await, "None 200 hello");
         caller.upstream.finish(1);
@@ -252,9 +257,31 @@ fn the_2024_transport_is_a_fallback_on_the_same_origin_only() {
         assert!(caller.events.recv().await.unwrap().starts_with("2 failed (ran: true)"));
         assert_eq!(caller.next().await, "None expired (first: true)");
 
-        let mut caller = Caller::new(&old_server("http://elsewhere.invalid/messages"));
+        let mut caller = Caller::new(&old_server("http://elsewhere.invalid/messages", -32602));
         caller.send(1, Kind::Initialize, "hello");
         assert!(caller.next().await.ends_with("points to another origin"));
+    });
+}
+
+#[test]
+fn a_modern_error_rules_the_2024_transport_out() {
+    on_both_backends(async || {
+        let mut caller = Caller::new(&old_server("/messages?s=1", -32022));
+        caller.send(1, Kind::Initialize, "hello");
+        assert!(caller.next().await.starts_with("Some(1) 400"));
+    });
+}
+
+#[test]
+fn the_sessions_stream_is_opened_anew_if_it_cannot_be_resumed() {
+    on_both_backends(async || {
+        let mut caller =
+            Caller::new(&mock(async |request, _| match header(request, "last-event-id") {
+                "-" => server::event_stream("id: a\ndata: news\n\n"),
+                _ => server::empty(StatusCode::BAD_REQUEST),
+            }));
+        caller.upstream.listen();
+        assert_eq!([caller.next().await, caller.next().await], ["None 200 news"; 2]);
     });
 }
 

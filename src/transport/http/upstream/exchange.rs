@@ -9,12 +9,14 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{HeaderName, HeaderValue, Method, Response, StatusCode};
+use serde_json::Value;
 use smallvec::SmallVec;
 use tokio::time::timeout;
 
 use super::stream::{self, Stream};
 use super::turns::Turn;
 use super::{Event, Kind, Link, Mirrors, Post, Session, UpstreamError};
+use crate::mcp::code;
 use crate::transport::http::client::{ClientError, ResponseBody};
 use crate::transport::http::headers::{self, EVENT_STREAM, JSON};
 
@@ -40,6 +42,10 @@ enum End {
     Deferred,
     Expired(Rc<Session>),
 }
+
+/// An answer with an HTTP error, which is read whole.
+type Refusal = Response<Bytes>;
+type Answer = Result<Response<ResponseBody>, Refusal>;
 
 impl Exchange {
     pub fn new(link: Rc<Link>, frame: Bytes, post: Post<'_>) -> Self {
@@ -107,7 +113,7 @@ impl Exchange {
         if let Some(turn) = &self.turn {
             turn.wait().await;
         }
-        let (session, response) = if self.kind == Kind::Initialize {
+        let (session, answer) = if self.kind == Kind::Initialize {
             Box::pin(self.initialize()).await?
         } else {
             let session =
@@ -115,42 +121,46 @@ impl Exchange {
             if session.expired.get() {
                 return Ok(End::Expired(session));
             }
-            let response = self.post(&session).await?;
-            (session, response)
+            let answer = self.post(&session).await?;
+            (session, answer)
         };
         self.turn = None;
-        if response.status().is_success() {
-            self.read_answer(&session, response).await
-        } else {
-            Box::pin(self.read_refusal(session, response)).await
+        match answer {
+            Ok(response) => self.read_answer(&session, response).await,
+            Err(refusal) => self.take_refusal(session, &refusal),
         }
     }
 
-    async fn post(&self, session: &Session) -> Result<Response<ResponseBody>, UpstreamError> {
-        let repeatable = matches!(self.kind, Kind::Initialize | Kind::Query);
-        self.link.call(session, Method::POST, &self.headers, &self.frame, repeatable).await
+    async fn post(&self, session: &Session) -> Result<Answer, UpstreamError> {
+        let (link, repeatable) = (&self.link, matches!(self.kind, Kind::Initialize | Kind::Query));
+        let response =
+            link.call(session, Method::POST, &self.headers, &self.frame, repeatable).await?;
+        if response.status().is_success() {
+            return Ok(Ok(response));
+        }
+        let (head, mut body) = response.into_parts();
+        let bytes = Box::pin(body.read_to_end(link.message_limit)).await.unwrap_or_default();
+        Ok(Err(Refusal::from_parts(head, bytes)))
     }
 
-    async fn initialize(&self) -> Result<(Rc<Session>, Response<ResponseBody>), UpstreamError> {
+    async fn initialize(&self) -> Result<(Rc<Session>, Answer), UpstreamError> {
         let link = &self.link;
         link.replace_listener(None);
-        let response = self.post(&link.no_session).await?;
-        if response.status().is_success() {
-            let id = response.headers().get(headers::SESSION_ID);
-            // Copied, or it would keep the connection's read buffer alive.
-            let id = id.and_then(|id| HeaderValue::from_bytes(id.as_bytes()).ok());
-            link.session.replace(Rc::new(Session { id, ..Session::default() }));
-            return Ok((link.session(), response));
+        let answer = self.post(&link.no_session).await?;
+        match &answer {
+            Ok(response) => {
+                let id = response.headers().get(headers::SESSION_ID);
+                // Copied, or it would keep the connection's read buffer alive.
+                let id = id.and_then(|id| HeaderValue::from_bytes(id.as_bytes()).ok());
+                link.session.replace(Rc::new(Session { id, ..Session::default() }));
+                Ok((link.session(), answer))
+            }
+            Err(refusal) if may_be_2024(refusal) && stream::open_2024_session(link).await? => {
+                let session = link.session();
+                self.post(&session).await.map(|answer| (session, answer))
+            }
+            Err(_) => Ok((Rc::clone(&link.no_session), answer)),
         }
-        let may_be_2024 = match response.status() {
-            StatusCode::BAD_REQUEST => !headers::has_type(response.headers(), JSON),
-            status => matches!(status, StatusCode::NOT_FOUND | StatusCode::METHOD_NOT_ALLOWED),
-        };
-        if may_be_2024 && stream::open_2024_session(link).await? {
-            let session = link.session();
-            return self.post(&session).await.map(|response| (session, response));
-        }
-        Ok((Rc::clone(&link.no_session), response))
     }
 
     async fn read_answer(
@@ -179,22 +189,17 @@ impl Exchange {
         Ok(End::Complete)
     }
 
-    async fn read_refusal(
-        &self,
-        session: Rc<Session>,
-        response: Response<ResponseBody>,
-    ) -> Result<End, UpstreamError> {
-        let (head, mut body) = response.into_parts();
-        let bytes = body.read_to_end(self.link.message_limit).await.unwrap_or_default();
+    fn take_refusal(&self, session: Rc<Session>, refusal: &Refusal) -> Result<End, UpstreamError> {
+        let status = refusal.status();
         if (session.id.is_some() || session.mailbox.is_some())
-            && says_session_is_unknown(head.status, &bytes)
+            && says_session_is_unknown(status, refusal.body())
         {
             return Ok(End::Expired(session));
         }
-        if head.status != StatusCode::UNAUTHORIZED && headers::has_type(&head.headers, JSON) {
-            self.deliver(head.status, &bytes);
+        if status != StatusCode::UNAUTHORIZED && headers::has_type(refusal.headers(), JSON) {
+            self.deliver(status, refusal.body());
         }
-        Err(UpstreamError::from_status(head.status))
+        Err(UpstreamError::from_status(status))
     }
 
     fn deliver(&self, status: StatusCode, bytes: &[u8]) {
@@ -213,6 +218,14 @@ fn mirrored(mirrors: Mirrors<'_>) -> impl Iterator<Item = (HeaderName, HeaderVal
         .into_iter()
         .chain(params)
         .filter_map(|(name, text)| Some((name, headers::encode_mirrored(text?)?)))
+}
+
+/// The specification names these statuses, unless the body is one of the modern era's errors.
+fn may_be_2024(refusal: &Refusal) -> bool {
+    let body: Value = serde_json::from_slice(refusal.body()).unwrap_or_default();
+    let code = body.pointer("/error/code").and_then(Value::as_i64);
+    matches!(refusal.status().as_u16(), 400 | 404 | 405)
+        && !matches!(code, Some(code::HEADER_MISMATCH | code::UNSUPPORTED_VERSION))
 }
 
 /// The specification says 404. The many servers copied from the TypeScript SDK's examples answer

@@ -18,7 +18,7 @@ use crate::transport::http::headers::{self, EVENT_STREAM};
 use crate::transport::http::sse::{self, Decoder};
 
 /// The pause before reconnecting starts here and doubles while nothing comes of it, unless the
-/// server has named one with `retry`. Either way it stays between the two.
+/// server has named one with `retry`.
 const MIN_PAUSE: Duration = Duration::from_millis(50);
 const MAX_PAUSE: Duration = Duration::from_secs(30);
 /// Resumptions in a row that may bring nothing before a request fails, if the server is not polling.
@@ -89,7 +89,7 @@ impl Stream {
 
     fn pause(&self) -> Duration {
         let backoff = MIN_PAUSE.saturating_mul(2_u32.saturating_pow(self.fruitless));
-        self.decoder.retry().unwrap_or(backoff).clamp(MIN_PAUSE, MAX_PAUSE)
+        self.decoder.retry().unwrap_or(backoff.min(MAX_PAUSE)).max(MIN_PAUSE)
     }
 
     async fn read(&mut self, mut body: ResponseBody) -> Result<(), ClientError> {
@@ -168,8 +168,10 @@ pub(super) async fn listen(link: Rc<Link>, turn: Turn) {
             {
                 return link.report_expiry(&session, None);
             }
-            Err(error) if !is_passing(&error) => return,
-            Err(_) => {}
+            Err(error) if is_passing(&error) => {}
+            // A server that can no longer replay what was missed may still open a new stream.
+            Err(_) if stream.decoder.last_id().is_some() => stream = Stream::new(&link, None),
+            Err(_) => return,
         }
         sleep(stream.pause()).await;
         opened = Box::pin(stream.open(&session)).await;
