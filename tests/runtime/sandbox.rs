@@ -138,6 +138,9 @@ fn network_user() {
         TcpListener::bind("127.0.0.1:0").is_ok(),
         UdpSocket::bind("127.0.0.1:0").is_ok()
     );
+    let denied = |error: std::io::Error| error.kind() == std::io::ErrorKind::PermissionDenied;
+    let dccp = socket2::Socket::new(socket2::Domain::IPV4, 6.into(), None);
+    println!("dccp denied {}", dccp.is_err_and(denied));
 }
 
 #[test]
@@ -157,10 +160,36 @@ fn the_network_is_off_or_limited_to_its_ports() {
             sandbox: Some(Sandbox { network: network.clone(), ..Sandbox::default() }),
             ..Launch::default()
         };
-        if can_enforce(network) {
+        if can_enforce(network.clone()) {
             let (_, stdout, stderr) = run(&launch);
             assert!(stdout.contains(expected), "{stdout}{stderr}");
+            assert!(network == Network::Allowed(true) || stdout.contains("dccp denied true"));
         }
+    }
+}
+
+/// The confined program of the next test.
+#[cfg(target_os = "linux")]
+#[test]
+#[ignore = "run by a_server_can_set_no_limits_but_its_own"]
+fn limit_setter() {
+    use rustix::process::{Resource, getppid, getrlimit, prlimit};
+    let set = |pid| prlimit(pid, Resource::Core, getrlimit(Resource::Core)).is_ok();
+    println!("\nown {} other {}", set(None), set(getppid()));
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_server_can_set_no_limits_but_its_own() {
+    let launch = Launch {
+        command: std::env::current_exe().unwrap().into(),
+        args: ["--ignored", "--nocapture", "limit_setter"].map(Into::into).into(),
+        sandbox: Some(Sandbox { network: Network::Allowed(true), ..Sandbox::default() }),
+        ..Launch::default()
+    };
+    if can_enforce(Network::default()) {
+        let (_, stdout, stderr) = run(&launch);
+        assert!(stdout.contains("own true other false"), "{stdout}{stderr}");
     }
 }
 

@@ -36,7 +36,7 @@ pub(in crate::runtime) fn confine(
 ) -> Result<(), SandboxError> {
     let mut rules =
         Some(landlock_rules(required(network)?, grants, network).map_err(io::Error::other)?);
-    let filter = network_filter(network)
+    let filter = seccomp_filter(network)
         .map_err(|_| SandboxError::Unsupported("seccomp filters for its processor"))?;
     // SAFETY: the closure makes only system calls, and allocates nothing.
     unsafe {
@@ -46,9 +46,7 @@ pub(in crate::runtime) fn confine(
                 Some(Ok(status)) if status.ruleset != RulesetStatus::NotEnforced => {}
                 _ => return Err(io::Error::last_os_error()),
             }
-            filter.iter().try_for_each(|filter| {
-                seccompiler::apply_filter(filter).map_err(|_| io::Error::last_os_error())
-            })
+            seccompiler::apply_filter(&filter).map_err(|_| io::Error::last_os_error())
         });
     }
     Ok(())
@@ -99,16 +97,10 @@ fn landlock_rules(
     Ok(rules)
 }
 
-/// Landlock's port rules see only `bind` and `connect`, and only for plain TCP and UDP.
-fn network_filter(network: &Network) -> Result<Option<BpfProgram>, BackendError> {
-    let not_local = [(0, Ne, libc::AF_UNIX), (0, Ne, libc::AF_NETLINK)];
-    let mut denied = match network {
-        Network::Allowed(true) => return Ok(None),
-        Network::Ports(ports) if !ports.is_empty() => beyond_port_rules(&not_local)?,
-        _ => BTreeMap::from([(libc::SYS_socket, vec![all_of(&not_local)?])]),
-    };
-    // A ring makes sockets without system calls.
-    denied.insert(libc::SYS_io_uring_setup, Vec::new());
+fn seccomp_filter(network: &Network) -> Result<BpfProgram, BackendError> {
+    let mut denied = network_rules(network)?;
+    // Landlock scopes signals, but a limit on its CPU time would end another process just as well.
+    denied.insert(libc::SYS_prlimit64, vec![all_of(&[(0, Ne, 0)])?]);
     if cfg!(target_arch = "x86_64") {
         for (call, rules) in denied.clone() {
             let twin = match call {
@@ -122,23 +114,34 @@ fn network_filter(network: &Network) -> Result<Option<BpfProgram>, BackendError>
     let refuse = SeccompAction::Errno(libc::EACCES.cast_unsigned());
     SeccompFilter::new(denied, SeccompAction::Allow, refuse, std::env::consts::ARCH.try_into()?)?
         .try_into()
-        .map(Some)
+}
+
+/// Landlock's port rules see only `bind` and `connect`, and only for plain TCP and UDP.
+fn network_rules(network: &Network) -> Result<Denied, BackendError> {
+    let not_local = [(0, Ne, libc::AF_UNIX), (0, Ne, libc::AF_NETLINK)];
+    let mut denied = match network {
+        Network::Allowed(true) => return Ok(Denied::new()),
+        Network::Ports(ports) if !ports.is_empty() => beyond_port_rules(&not_local)?,
+        _ => Denied::from([(libc::SYS_socket, vec![all_of(&not_local)?])]),
+    };
+    // A ring makes sockets without system calls.
+    denied.insert(libc::SYS_io_uring_setup, Vec::new());
+    Ok(denied)
 }
 
 /// Other families and protocols, Fast Open's connect inside a send, and `listen` with no `bind`.
-fn beyond_port_rules(
-    not_local: &[Condition],
-) -> Result<BTreeMap<i64, Vec<SeccompRule>>, BackendError> {
+fn beyond_port_rules(not_local: &[Condition]) -> Result<Denied, BackendError> {
     const TYPE_BITS: u64 = 0xf;
     let remote = |conditions: &[Condition]| all_of(&[not_local, conditions].concat());
     let sockets = vec![
         remote(&[(0, Ne, libc::AF_INET), (0, Ne, libc::AF_INET6)])?,
         remote(&[(2, Ne, 0), (2, Ne, libc::IPPROTO_TCP), (2, Ne, libc::IPPROTO_UDP)])?,
         remote(&[(2, Eq, 0), (1, MaskedEq(TYPE_BITS), libc::SOCK_SEQPACKET)])?,
+        remote(&[(2, Eq, 0), (1, MaskedEq(TYPE_BITS), libc::SOCK_DCCP)])?,
     ];
     let fast_open =
         |flags| all_of(&[(flags, MaskedEq(libc::MSG_FASTOPEN as u64), libc::MSG_FASTOPEN)]);
-    Ok(BTreeMap::from([
+    Ok(Denied::from([
         (libc::SYS_socket, sockets),
         (libc::SYS_listen, Vec::new()),
         (libc::SYS_sendto, vec![fast_open(3)?]),
@@ -146,6 +149,9 @@ fn beyond_port_rules(
         (libc::SYS_sendmmsg, vec![fast_open(3)?]),
     ]))
 }
+
+/// System calls, each with the cases in which it is denied. With none, it always is.
+type Denied = BTreeMap<i64, Vec<SeccompRule>>;
 
 /// An argument's position, and how it compares with a value.
 type Condition = (u8, SeccompCmpOp, libc::c_int);
