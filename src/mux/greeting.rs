@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 use serde_json::{Map, Value, json};
 
 use super::{Asker, Board, Errand, Mux};
-use crate::frame::{Json, OwnedFrame, Surrogates};
-use crate::mcp::{Era, Method, Revision, compose, meta};
+use crate::frame::{Json, OwnedFrame, Splice, Surrogates};
+use crate::mcp::{Era, Message, Method, Revision, compose, meta};
 use crate::session::{Incoming, Parked, Route, SessionKey};
 
 /// Instructions can be delivered only in the handshake, so it waits this long for them.
@@ -38,22 +38,22 @@ impl Mux {
             Era::Legacy => Revision::of_handshake(asked),
             Era::Modern => Revision::LATEST,
         };
-        if request.era == Era::Legacy {
-            self.hello = Some(request.park());
-        }
         self.greetings.push((Asker::of(&request), revision));
-        let due = self
-            .members
-            .iter()
-            .filter(|member| request.era == Era::Legacy || member.starting_since().is_none());
-        for session in due.map(|member| member.session).collect::<Vec<_>>() {
-            let route = self.greeting_errand(session, board.cx.now);
-            board.send(session, request.rerouted(route));
+        if request.era == Era::Legacy {
+            self.hello = Some(request.park_as(without_tasks(request.message)));
+            self.members.iter_mut().for_each(|member| member.greeting = State::Unasked);
+            self.greet_newcomers(board);
+        } else {
+            let due = self.members.iter().filter(|member| member.starting_since().is_none());
+            for session in due.map(|member| member.session).collect::<Vec<_>>() {
+                let route = self.greeting_errand(session, board.cx.now);
+                board.send(session, request.rerouted(route));
+            }
         }
         self.settle_greetings(board);
     }
 
-    /// Gives servers that were added since the legacy handshake theirs.
+    /// Gives the legacy handshake to the servers that have not had it.
     pub(super) fn greet_newcomers(&mut self, board: &mut Board<'_, '_>) {
         let Some(hello) = self.hello.clone() else { return };
         let newcomers =
@@ -175,4 +175,14 @@ impl Mux {
         }
         result
     }
+}
+
+/// A client keeps its own tasks for what it takes to be one server, so each could list and read
+/// the samplings and elicitations of the others.
+fn without_tasks(hello: Message<'_>) -> Vec<u8> {
+    let mut splice = Splice::default();
+    if let Some(offer) = hello.param("capabilities").filter(|offer| offer.is_object()) {
+        splice.retain_members(offer, |name, _| name != "tasks");
+    }
+    splice.apply(hello.root())
 }

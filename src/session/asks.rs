@@ -41,6 +41,12 @@ pub(super) enum Topic {
     Roots,
 }
 
+impl Ask {
+    fn cancel(&self, cx: &mut Context<'_>, id: u64, why: &str) {
+        cx.outbox.tell(self.route, Delivery::Message, compose::cancellation(&Id::number(id), why));
+    }
+}
+
 impl Asks {
     pub(super) fn len(&self) -> usize {
         self.open.len()
@@ -84,11 +90,7 @@ impl Session {
     /// Tells the client that its answer is no longer wanted.
     pub(super) fn withdraw_ask(&mut self, cx: &mut Context<'_>, id: u64, why: &str) {
         if let Some(ask) = self.asks.open.remove(&id) {
-            cx.outbox.tell(
-                ask.route,
-                Delivery::Message,
-                compose::cancellation(&Id::number(id), why),
-            );
+            ask.cancel(cx, id, why);
         }
     }
 
@@ -227,6 +229,10 @@ impl Session {
 
     pub(super) fn expire_asks(&mut self, cx: &mut Context<'_>) {
         for (id, ask) in self.asks.take_where(|ask| ask.deadline <= cx.now) {
+            // Otherwise its user would go on filling in a form that nobody reads.
+            if !matches!(ask.topic, Topic::Server { method: Method::Ping, .. }) {
+                ask.cancel(cx, id, "The answer did not come in time.");
+            }
             self.fail_ask(
                 cx,
                 id,

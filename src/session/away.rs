@@ -17,11 +17,21 @@ pub(super) struct Input {
     pub(super) server_id: Id,
     key: String,
     method: Method,
+    /// The part of the method's capability that it needs, if more than the least.
+    feature: Option<&'static str>,
     /// The cleared parameters.
     params: String,
     /// The call that it has been offered with.
     call: Option<u64>,
     since: Instant,
+}
+
+impl Input {
+    /// Whether a client with these capabilities may be asked for it.
+    fn fits(&self, declared: Json<'_>) -> bool {
+        let capability = self.method.client_capability().and_then(|name| declared.get(name));
+        capability.is_some_and(|has| self.feature.is_none_or(|name| has.get(name).is_some()))
+    }
 }
 
 /// A call whose client has been sent away for input.
@@ -56,6 +66,8 @@ impl Session {
                 "the client can be asked only for input to one of its open calls",
             );
         }
+        let feature =
+            ["url", "tools"].into_iter().find(|name| cleared.message().param(name).is_some());
         let params = translate::settled(cleared).ok();
         let params = changed(
             params.as_ref().and_then(|frame| frame.root().get("params")),
@@ -67,6 +79,7 @@ impl Session {
             server_id,
             key,
             method,
+            feature,
             params,
             call: None,
             since: cx.now,
@@ -86,16 +99,17 @@ impl Session {
             return;
         };
         let (route, id) = (relay.route, relay.id.clone());
-        let declared = relay.original.as_ref().and_then(|original| declared_in(&original.bytes));
+        let original = relay
+            .original
+            .as_ref()
+            .and_then(|original| OwnedFrame::scan(original.bytes.clone(), Surrogates::Refuse).ok());
+        let declared = original
+            .as_ref()
+            .and_then(|frame| frame.root().dig(&["params", "_meta", meta::CLIENT_CAPABILITIES]));
         let is_due = |input: &Input| {
             input.client == route.client && input.call.is_none_or(|offered| offered == call)
         };
-        let undeclared = |input: &Input| {
-            !input
-                .method
-                .client_capability()
-                .is_some_and(|name| declared.iter().flatten().any(|it| it == name))
-        };
+        let undeclared = |input: &Input| !declared.is_some_and(|declared| input.fits(declared));
         let refusal = Refusal {
             form: Form::Error(code::METHOD_NOT_FOUND),
             ..Refusal::new(Code::PermissionDenied, "The client has not declared this capability.")
@@ -222,13 +236,6 @@ impl Session {
             &Refusal::new(Code::UpstreamUnavailable, "Ravelin got no answer from the client."),
         );
     }
-}
-
-/// The names of the capabilities that a modern request declares.
-fn declared_in(request: &[u8]) -> Option<Vec<String>> {
-    let frame = OwnedFrame::scan(request.to_vec(), Surrogates::Refuse).ok()?;
-    let declared = frame.root().dig(&["params", "_meta", meta::CLIENT_CAPABILITIES])?;
-    Some(declared.members().map(|(name, _)| name.to_owned()).collect())
 }
 
 /// Whether a retry asks for what the server is already doing.

@@ -81,17 +81,17 @@ impl Session {
         if call.history.waited_for_list && self.is_listing() || self.awaits_roots(call.route.client)
         {
             self.wait(cx, &call);
-        } else if self.list_first(cx, &call, known) {
-        } else if mismatch {
-            self.refuse_as(
-                cx,
-                &call,
-                code::HEADER_MISMATCH,
-                "an Mcp-Param header is missing or differs from the body",
-            );
-        } else {
-            self.continue_or_relay(cx, call);
+            return;
         }
+        if self.list_first(cx, &call, known) {
+            return;
+        }
+        if mismatch {
+            let why =
+                "an Mcp-Param header is missing or differs from the body; list the tools again";
+            return self.refuse_as(cx, &call, code::HEADER_MISMATCH, why);
+        }
+        self.continue_or_relay(cx, call);
     }
 
     /// A modern request may be the next round of an earlier one.
@@ -121,8 +121,12 @@ impl Session {
         match cx.engine.client_request(&scope, &self.catalog, request.message, request.earlier) {
             Verdict::Allow(cleared, ticket) => return Some((cleared, ticket)),
             Verdict::Ask(held) => self.hold_request(cx, request, held),
-            Verdict::Deny(refusal) => {
-                cx.outbox.refuse(request.route, &request.id(), request.era, &refusal)
+            Verdict::Deny(mut refusal) => {
+                // A call that asks for a task can be answered only with one, or with an error.
+                if refusal.form == Form::ToolError && request.message.param("task").is_some() {
+                    refusal.form = Form::Error(code::INVALID_PARAMS);
+                }
+                cx.outbox.refuse(request.route, &request.id(), request.era, &refusal);
             }
         }
         None

@@ -59,8 +59,8 @@ impl Session {
         request.history.rounds += 1;
         request.earlier = Some(open.ticket);
         let inputs = wanted.into_iter().map(|(key, input)| {
-            // Legacy clients insist on an id for an elicitation that opens a URL.
-            let id = (input.dig(&["params", "url"]).is_some()).then(|| Id::string(key));
+            // A legacy elicitation that opens a URL needs an id that no other has had.
+            let id = input.dig(&["params", "url"]).map(|_| Id::string(&self.rounds.new_key()));
             let params =
                 changed(input.get("params"), &[("elicitationId", id.as_ref().map(Id::as_bytes))]);
             let method = method_of(input);

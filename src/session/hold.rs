@@ -222,8 +222,8 @@ impl Session {
             else {
                 continue;
             };
-            // In millionths, because progress must rise and the server's own may follow.
-            let (done, request) = (f64::from(*sent) / 1e6, &held.approval);
+            // Progress must rise, and the server's own may follow and start at zero.
+            let (done, request) = (-1e-6 / f64::from(*sent + 1), &held.approval);
             let params = format!(
                 r#"{{"progressToken":{token},"progress":{done},"message":"Waiting for approval of request {request}"}}"#
             );

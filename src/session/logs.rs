@@ -6,7 +6,11 @@ use super::from_client::answer_empty;
 use super::open::Purpose;
 use super::{ClientKey, Context, Incoming, Session};
 use crate::frame::Json;
-use crate::mcp::{Era, Message, Method};
+use crate::mcp::{Era, Message, Method, code};
+
+/// The least severe first.
+const LEVELS: [&str; 8] =
+    ["debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"];
 
 /// The severity of a log message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -14,9 +18,7 @@ pub(super) struct Level(usize, &'static str);
 
 impl Level {
     pub(super) fn of(value: Json<'_>) -> Option<Self> {
-        let names =
-            ["debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"];
-        names
+        LEVELS
             .into_iter()
             .enumerate()
             .map(|(rank, name)| Self(rank, name))
@@ -33,8 +35,13 @@ impl Session {
     pub(super) fn take_level(&mut self, cx: &mut Context<'_>, request: Incoming<'_>) {
         let (client, level) =
             (request.route.client, request.message.param("level").and_then(Level::of));
+        let is_direct = !self.shared && self.link.era() == Some(Era::Legacy);
+        if level.is_none() && !is_direct {
+            let why = format!("`level` must be one of {}", LEVELS.join(", "));
+            return self.refuse_as(cx, &request, code::INVALID_PARAMS, &why);
+        }
         self.parties.member_mut(client).level = level;
-        if !self.shared && self.link.era() == Some(Era::Legacy) {
+        if is_direct {
             self.server_level = level;
             return self.relay(cx, request);
         }

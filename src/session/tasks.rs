@@ -21,8 +21,8 @@ struct Task {
     /// The call's ticket, under which the result is judged and recorded.
     ticket: Ticket,
     token: Option<Token>,
-    /// The latest request for its state or result.
-    fetch: Option<u64>,
+    /// Requests for its state or result. A client may poll while it waits for the result.
+    fetches: Vec<u64>,
 }
 
 impl Tasks {
@@ -45,7 +45,7 @@ impl Tasks {
             client: open.client,
             ticket: open.ticket.clone(),
             token,
-            fetch: None,
+            fetches: Vec::new(),
         });
     }
 
@@ -62,7 +62,7 @@ impl Tasks {
         self.0
             .iter()
             .take_while(|_| carries_result)
-            .find(|task| task.fetch == Some(id))
+            .find(|task| task.fetches.contains(&id))
             .map(|task| &task.ticket)
     }
 
@@ -111,7 +111,8 @@ impl Session {
         let fetches = matches!(ticket.method(), Method::GetTask | Method::TaskResult);
         self.forward(cx, &request, cleared, ticket);
         if let Some(task) = self.tasks.0.iter_mut().find(|task| fetches && task.id == id) {
-            task.fetch = Some(self.last_id);
+            task.fetches.retain(|fetch| self.open.contains_key(fetch));
+            task.fetches.push(self.last_id);
         }
     }
 }
