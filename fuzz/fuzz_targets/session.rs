@@ -2,7 +2,7 @@
 
 #![no_main]
 
-#[path = "../../tests/session/chaos.rs"]
+#[path = "../../tests/session/chaos/mod.rs"]
 mod chaos;
 #[path = "../../tests/session/sim.rs"]
 #[expect(dead_code, reason = "the scripted tests use the rest")]

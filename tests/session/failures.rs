@@ -148,3 +148,41 @@ fn a_log_line_that_shares_a_calls_id_does_not_fail_it() {
     sim.server_sends(server, &json!({ "id": got["id"], "result": {} }));
     assert_refused(&mut sim, client, "INVALID_INPUT", "yes");
 }
+
+#[test]
+fn a_handshake_that_is_turned_down_gives_the_servers_error_and_can_be_tried_again() {
+    let mut sim = Sim::new(ALLOW_ALL);
+    let (client, server) = sim.pair(Era::Legacy, Transport::Stdio);
+    sim.mock(server).is_mute = true;
+    sim.client_sends(client, &initialize(json!({})));
+    let error = |message| json!({ "code": -32602, "message": message });
+    for message in ["Not this version", "Nor this method"] {
+        let id = sim.server_gets(server)["id"].take();
+        sim.server_sends(server, &json!({ "jsonrpc": "2.0", "id": id, "error": error(message) }));
+    }
+    let expected = json!({ "jsonrpc": "2.0", "id": "hello", "error": error("Not this version") });
+    assert_eq!(sim.client_gets(client), expected);
+
+    sim.mock(server).is_mute = false;
+    assert_eq!(sim.handshake(client, json!({}))["serverInfo"]["name"], "mock");
+}
+
+#[test]
+fn a_clients_unreadable_answer_fails_the_servers_request_at_once() {
+    let (mut sim, client, server, _) = calling(Transport::Stdio);
+    sim.server_sends(server, &request("own", "roots/list", json!({})));
+    let id = sim.client_gets(client)["id"].take();
+    sim.client_sends(client, &format!(r#"{{"jsonrpc":"2.0","id":{id},"result":{{"a":1,"a":2}}}}"#));
+    let refusal = sim.server_gets(server);
+    assert_eq!(refusal["id"], "own");
+    assert_eq!(refusal["error"]["data"]["code"], "INVALID_INPUT");
+}
+
+#[test]
+fn dismissing_a_client_answers_its_open_call_and_cancels_it_at_the_server() {
+    let (mut sim, client, server, got) = calling(Transport::Stdio);
+    sim.board.with_session(server, |session, cx| session.dismiss(cx, client, "it was removed"));
+    sim.settle();
+    assert_refused(&mut sim, client, "UPSTREAM_UNAVAILABLE", "unknown");
+    assert_eq!(sim.server_gets(server)["params"]["requestId"], got["id"]);
+}

@@ -1,6 +1,8 @@
 //! One client and one server of the same era.
 
-use ravelin::session::{ClientKey, Delivery, SessionKey, Status, Transport};
+use ravelin::mcp::code;
+use ravelin::mux::Received;
+use ravelin::session::{Arrival, ClientKey, Delivery, Mirrors, SessionKey, Status, Transport};
 use serde_json::json;
 
 use crate::sim::*;
@@ -225,4 +227,63 @@ fn a_progress_token_matches_however_the_server_escapes_it() {
         notification("notifications/progress", json!({ "progressToken": "a+b", "progress": 1 }));
     sim.server_sends(server, &tick.to_string().replace('+', r"\u002B"));
     assert_eq!(sim.client_gets(client), tick);
+}
+
+#[test]
+fn a_clients_progress_reaches_the_server_only_for_a_request_of_its() {
+    let (mut sim, client, server) = open(ALLOW_ALL);
+    let params = json!({ "messages": [], "maxTokens": 1, "_meta": { "progressToken": "asked" } });
+    sim.server_sends(server, &request(1, "sampling/createMessage", params));
+    let progress = |token| {
+        notification("notifications/progress", json!({ "progressToken": token, "progress": 1 }))
+    };
+    sim.client_sends(client, &progress("other"));
+    sim.client_sends(client, &progress("asked"));
+    assert_eq!(sim.server_gets(server), progress("asked"));
+}
+
+#[test]
+fn a_mirrored_argument_must_equal_its_header() {
+    let mut sim = Sim::new(ALLOW_ALL);
+    let (client, server) = sim.pair(Era::Modern, Transport::Http);
+    sim.mock(server).tools[0]["inputSchema"]["properties"] =
+        json!({ "page": { "type": "integer", "x-mcp-header": "Page" } });
+    let params = json!({ "name": "read_note", "arguments": { "page": 42 } });
+    let call = modern(request(1, "tools/call", params), json!({})).to_string();
+    let cases: [(&[&str], bool); 5] = [
+        (&["42"], true),
+        (&["42.0"], true),
+        (&["43"], false),
+        (&[], false),
+        (&["42", "42"], false),
+    ];
+    for (headers, agrees) in cases {
+        let mirrors = Mirrors {
+            version: Some("2026-07-28".into()),
+            method: Some("tools/call".into()),
+            name: Some("read_note".into()),
+            params: headers.iter().map(|value| ("page".into(), value.to_string())).collect(),
+        };
+        let (frame, arrival) =
+            (Received::Bytes(call.as_bytes()), Arrival::Stateless(Some(&mirrors)));
+        sim.board.handle_client(stream(client, 1), frame, arrival);
+        sim.settle();
+        if agrees {
+            assert_eq!(sim.server_gets(server)["params"]["arguments"]["page"], 42);
+        } else {
+            assert_eq!(sim.client_gets(client)["error"]["code"], code::HEADER_MISMATCH);
+        }
+    }
+}
+
+#[test]
+fn a_session_makes_no_more_calls_than_the_policy_allows() {
+    let (mut sim, client, _) =
+        open(&format!("{ALLOW_ALL}rules: {{ rate_limit: {{ per_session: 2 }} }}"));
+    for (id, tool) in [(1, "read_note"), (2, "write_note"), (3, "read_note")] {
+        sim.client_sends(client, &call(id, tool));
+    }
+    let refusal = sim.client_gets(client);
+    assert_eq!((sim.calls_sent, &refusal["id"]), (2, &json!(3)));
+    assert_eq!(refusal["error"]["data"]["code"], "TOOL_BUDGET_EXCEEDED");
 }
