@@ -4,19 +4,22 @@
 
 use libfuzzer_sys::fuzz_target;
 use ravelin::frame::{OwnedFrame, Surrogates};
-use ravelin::policy::{Decision, Effect, Policy};
+use ravelin::policy::{Decision, Diagnostic, Effect, Policy};
 
 fuzz_target!(|text: &str| {
     let policy = match Policy::parse(text) {
         Ok(policy) => policy,
         Err(diagnostics) => {
-            return assert!(!diagnostics.0.is_empty() && !diagnostics.to_string().is_empty());
+            let lines = text.split(['\n', '\r', '\u{85}', '\u{2028}', '\u{2029}']).count();
+            let is_placed = |it: &Diagnostic| it.origin.is_bundled() || it.origin.line <= lines + 1;
+            assert!(diagnostics.0.iter().all(is_placed), "no such line: {diagnostics}");
+            return assert!(!diagnostics.to_string().is_empty(), "refused without a reason");
         }
     };
     if !text.contains(['\r', '\u{feff}']) {
         let on_windows = Policy::parse(&format!("\u{feff}{}", text.replace('\n', "\r\n")))
             .expect("refused with a BOM and CRLF");
-        assert_eq!(decisions(&on_windows), decisions(&policy));
+        assert_eq!(decisions(&on_windows), decisions(&policy), "a BOM and CRLF changed it");
     }
 });
 
@@ -39,7 +42,10 @@ fn decisions(policy: &Policy) -> Vec<Decision> {
                 })
                 .decision;
             // A tool that is left out of the list must be refused whatever it is called with.
-            assert!(candidates.always_denied("a", effect).is_none() || decision == Decision::Deny);
+            assert!(
+                candidates.always_denied("a", effect).is_none() || decision == Decision::Deny,
+                "hidden but callable"
+            );
             decisions.push(decision);
         }
     }

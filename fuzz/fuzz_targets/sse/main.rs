@@ -3,20 +3,24 @@
 
 #![no_main]
 
+mod headers;
+
 use libfuzzer_sys::fuzz_target;
 use ravelin::transport::http::sse::{Decoder, Event, write_event};
 
 fuzz_target!(|input: &[u8]| {
+    headers::check(input);
     let [step, limit, stream @ ..] = input else { return };
     let (step, limit) = (usize::from(*step) + 1, usize::from(*limit));
     let events = decode(stream, step, limit);
-    assert_eq!(events, plainly(stream, limit));
+    assert_eq!(events, plainly(stream, limit), "the standard reads it differently");
 
     let mut written = Vec::new();
     events.iter().flatten().for_each(|data| write_event(&mut written, "message", None, data));
     assert_eq!(
         decode(&written, step, limit),
-        events.into_iter().filter(Option::is_some).collect::<Vec<_>>()
+        events.into_iter().filter(Option::is_some).collect::<Vec<_>>(),
+        "it was written wrongly"
     );
 });
 
