@@ -3,18 +3,22 @@
 #![no_main]
 
 use std::pin::{Pin, pin};
+use std::sync::LazyLock;
 use std::task::{Context, Poll, Waker};
 use std::{io, mem};
 
 use libfuzzer_sys::fuzz_target;
 use ravelin::frame::Salvage;
-use ravelin::transport::lines::{Line, LineReader};
+use ravelin::transport::lines::{END_BYTES, Line, LineReader};
 use tokio::io::{AsyncRead, ReadBuf};
+use tokio::runtime::{Builder, Runtime};
 
 /// Stands for a long run of text, so that a short input can outgrow the reader's buffer.
 const RUN: u8 = 0xFF;
-/// How much of each end of an oversized line is compared.
-const END: usize = 4 << 10;
+
+/// The reader sets a timer after a long line, to give its memory back.
+static TIMERS: LazyLock<Runtime> =
+    LazyLock::new(|| Builder::new_current_thread().enable_time().build().expect("a runtime"));
 
 #[derive(PartialEq)]
 enum Seen {
@@ -42,6 +46,7 @@ fuzz_target!(|input: &[u8]| {
         }
     });
 
+    let _timers = TIMERS.enter();
     let mut reader = LineReader::new(Pieces(&bytes, step), limit);
     let (mut pieced, mut has_come_early) = (Vec::new(), false);
     while let Poll::Ready(Ok(true)) =
@@ -69,7 +74,7 @@ fn lengthen(short: &[u8]) -> Vec<u8> {
 }
 
 fn oversized(head: &[u8], tail: &[u8], length: usize) -> Seen {
-    let kept = length.min(END);
+    let kept = length.min(END_BYTES);
     if Salvage::of(&head[..kept], b"").id.is_some() {
         return Seen::Identified(head[..kept].into());
     }
