@@ -1,6 +1,6 @@
 //! What an inspection looks for, and what it reports.
 
-use std::ops::{BitOr, Range};
+use std::ops::Range;
 
 /// Something found in a text.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -34,35 +34,24 @@ pub enum Certainty {
     Sure,
 }
 
-/// A set of kinds to look for; combine with `|`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Wanted(u8);
-
-impl Wanted {
-    pub const NOTHING: Self = Self(0);
-    pub const SECRETS: Self = Self(1);
-    pub const PERSONAL: Self = Self(2);
-    pub const HIDDEN: Self = Self(4);
-    pub const INJECTION: Self = Self(8);
-    pub const ORDERS: Self = Self(16);
-    pub const ALL: Self = Self(31);
-
-    /// This set if `condition` holds, else nothing.
-    #[must_use]
-    pub fn when(self, condition: bool) -> Self {
-        if condition { self } else { Self::NOTHING }
-    }
-
-    pub fn intersects(self, other: Self) -> bool {
-        self.0 & other.0 != 0
+bitflags::bitflags! {
+    /// A set of kinds to look for.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub struct Wanted: u8 {
+        const SECRETS = 1;
+        const PERSONAL = 2;
+        const HIDDEN = 4;
+        const INJECTION = 8;
+        const ORDERS = 16;
+        const ALL = 31;
     }
 }
 
-impl BitOr for Wanted {
-    type Output = Self;
-
-    fn bitor(self, other: Self) -> Self {
-        Self(self.0 | other.0)
+impl Wanted {
+    /// This set if `condition` holds, else nothing.
+    #[must_use]
+    pub fn when(self, condition: bool) -> Self {
+        if condition { self } else { Self::empty() }
     }
 }
 
@@ -104,7 +93,7 @@ pub(super) fn tidy(findings: &mut Vec<Finding>, first: usize) {
         return;
     }
     let mut fresh = findings.split_off(first);
-    fresh.sort_by_key(|finding| (finding.kind.wanted().0, finding.span.start));
+    fresh.sort_by_key(|finding| (finding.kind.wanted().bits(), finding.span.start));
     fresh.dedup_by(|later, earlier| earlier.absorb(later));
     fresh.sort_by_key(|finding| finding.span.start);
     findings.append(&mut fresh);

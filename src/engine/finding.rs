@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Scope;
 use crate::mcp::{Code, Form, code};
-use crate::policy::{Origin, Rule};
+use crate::policy::{Decision, Origin, Rule};
 
 /// One rule's objection to one message. Ordinary traffic has none, so findings own their text.
 #[derive(Clone, Debug)]
@@ -56,6 +56,15 @@ pub enum Provenance {
 
 impl Action {
     pub const ALL: [Self; 5] = [Self::Flag, Self::Mask, Self::Drop, Self::Ask, Self::Deny];
+
+    /// What a message's findings come to, whatever the mode.
+    pub fn decision(actions: impl Iterator<Item = Self>) -> Decision {
+        match actions.max() {
+            Some(Self::Deny) => Decision::Deny,
+            Some(Self::Ask) => Decision::RequireApproval,
+            _ => Decision::Allow,
+        }
+    }
 
     pub const fn name(self) -> &'static str {
         match self {

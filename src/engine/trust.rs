@@ -95,8 +95,15 @@ impl Distrust {
 impl Snapshot {
     pub fn parse(text: &str) -> Result<Self, Distrust> {
         let broken = |cause: String| Distrust::SnapshotBroken(cause);
-        let snapshot: Self = serde_json::from_str(text.trim_start_matches('\u{feff}'))
-            .map_err(|error| broken(error.to_string()))?;
+        let snapshot: Self =
+            serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| {
+                let hint = if error.is_syntax() {
+                    "; JSON has no comments or trailing commas"
+                } else {
+                    ""
+                };
+                broken(format!("{error}{hint}"))
+            })?;
         let out_of_range =
             |entry: &Entry| entry.score.is_some_and(|score| !(0.0..=1.0).contains(&score));
         match snapshot.entries.iter().position(out_of_range) {

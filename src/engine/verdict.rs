@@ -99,17 +99,8 @@ impl Ticket {
         self.method
     }
 
-    pub fn tool(&self) -> Option<&Arc<Tool>> {
-        self.tool.as_ref()
-    }
-
     pub fn tool_name(&self) -> Option<&str> {
         self.tool.as_ref().map(|tool| &*tool.name).or(self.unlisted.as_deref())
-    }
-
-    /// The request's record, if it is of a kind that has one.
-    pub fn record(&self) -> Option<RecordId> {
-        self.record
     }
 
     pub(super) fn entry(&self, outcome: Outcome) -> Entry<'_> {

@@ -31,7 +31,6 @@ use serde::{Deserialize, Serialize};
 pub use self::bundled::Bundled;
 use self::capability::Capability;
 pub use self::capability::{Label, Labels};
-pub use self::condition::Under;
 pub use self::diagnostic::{Diagnostic, Diagnostics, Origin};
 use self::document::{Approved, Exception};
 pub use self::document::{Test, schema};
@@ -112,6 +111,11 @@ impl Policy {
     /// Whether paths are confined to the project, or else to the client's roots.
     pub fn uses_roots(&self) -> bool {
         self.rules.resource_guard.enabled && self.rules.resource_guard.confine
+    }
+
+    /// Whether `rule` is on, and no exception lifts it.
+    pub fn applies(&self, rule: Rule, server: &str, tool: Option<&str>, arg: Option<&str>) -> bool {
+        self.rules.enabled(rule) && !self.excepted(rule, server, tool, arg)
     }
 
     /// Whether an exception lifts `rule`. `arg` is the dotted path of the argument in question.

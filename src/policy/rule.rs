@@ -3,6 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::detect::poison;
+
 macro_rules! rules {
     ($($variant:ident $name:literal $threat:expr, $llm:tt $agentic:tt $atlas:tt $summary:literal $action:literal;)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize, JsonSchema)]
@@ -108,5 +110,14 @@ rules! {
 impl Rule {
     pub fn from_name(name: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|rule| rule.name() == name)
+    }
+}
+
+impl From<poison::Kind> for Rule {
+    fn from(kind: poison::Kind) -> Self {
+        match kind {
+            poison::Kind::ToolPoisoning => Self::ToolPoisoning,
+            poison::Kind::HiddenInstructions => Self::HiddenInstructions,
+        }
     }
 }

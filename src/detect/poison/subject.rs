@@ -10,12 +10,6 @@ use crate::frame::Json;
 #[derive(Clone, Debug, Default)]
 pub struct Siblings(HashSet<Box<str>>);
 
-impl Siblings {
-    pub fn add(&mut self, name: &str) {
-        self.0.insert(name.into());
-    }
-}
-
 impl<'a> FromIterator<&'a str> for Siblings {
     fn from_iter<I: IntoIterator<Item = &'a str>>(names: I) -> Self {
         Self(names.into_iter().map(Box::from).collect())

@@ -68,12 +68,11 @@ pub(super) fn inspect(name: &str, json: Json<'_>, siblings: &Siblings) -> Vec<Fl
         Some(text) if name == INSTRUCTIONS => poison::assess_instructions(text),
         _ => poison::assess(json, siblings),
     };
-    let flag = |poison::Finding { kind, field, reason, excerpt, .. }| {
-        let rule = match kind {
-            poison::Kind::ToolPoisoning => Rule::ToolPoisoning,
-            poison::Kind::HiddenInstructions => Rule::HiddenInstructions,
-        };
-        Flag { rule: rule.name().into(), field, reason, excerpt }
+    let flag = |poison::Finding { kind, field, reason, excerpt, .. }| Flag {
+        rule: Rule::from(kind).name().into(),
+        field,
+        reason,
+        excerpt,
     };
     findings.into_iter().map(flag).collect()
 }

@@ -223,5 +223,5 @@ impl Tool {
 
 pub(super) fn applies(scope: &Scope<'_>, rule: Rule, tool: &str) -> bool {
     let tool = Some(tool).filter(|&tool| tool != INSTRUCTIONS);
-    scope.policy.rules.enabled(rule) && !scope.policy.excepted(rule, &scope.server.name, tool, None)
+    scope.policy.applies(rule, &scope.server.name, tool, None)
 }

@@ -15,7 +15,7 @@ pub fn changes(ledger: &dyn Ledger, entry: &Entry) -> Result<String, LedgerError
 }
 
 /// Compares two stored definitions. Each line is `-` or `+`, a field's path and a line of its value.
-pub fn diff(old: Option<&str>, new: &str) -> String {
+fn diff(old: Option<&str>, new: &str) -> String {
     let (old, new) = (old.map(lines).unwrap_or_default(), lines(new));
     let mut text = String::new();
     // Matching lines up takes quadratic time at worst, and the server chooses how many there are.

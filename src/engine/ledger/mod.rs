@@ -14,7 +14,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 pub use self::call::{Call, pinned_identity, stopped};
-pub use self::diff::{changes, diff};
+pub use self::diff::changes;
 pub use self::digest::Digest;
 pub use self::grants::{Caller, Grant, Grants, SameValue};
 pub use self::pins::{

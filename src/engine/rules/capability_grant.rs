@@ -97,8 +97,7 @@ pub(in crate::engine) fn check_method(case: &mut Case<'_>, name: &str, sender: S
 pub fn hiding(scope: &Scope<'_>, tool: &Tool) -> Option<Origin> {
     let table = Callee::listed(tool).make_table(scope);
     let ruling = table.candidates.always_denied(&scope.client.name, table.effect)?;
-    let applies = scope.policy.rules.enabled(RULE)
-        && !scope.policy.excepted(RULE, &scope.server.name, Some(&tool.name), None);
+    let applies = scope.policy.applies(RULE, &scope.server.name, Some(&tool.name), None);
     applies.then(|| ruling.origin.clone())
 }
 

@@ -51,10 +51,7 @@ fn is_poisoned(case: &mut Case<'_>, entry: Json<'_>) -> Result<bool, Overrun> {
     case.budget.spend(ASSESSING_COST * entry.raw().len())?;
     let mut is_poisoned = false;
     for poison::Finding { kind, field, excerpt, reason, .. } in poison::assess_entry(entry) {
-        let rule = match kind {
-            poison::Kind::ToolPoisoning => Rule::ToolPoisoning,
-            poison::Kind::HiddenInstructions => Rule::HiddenInstructions,
-        };
+        let rule = Rule::from(kind);
         is_poisoned |= case.applies(rule);
         let finding = Finding::new(
             rule,

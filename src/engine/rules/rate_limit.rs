@@ -25,11 +25,7 @@ pub(in crate::engine) fn check_totals(case: &mut Case<'_>, counters: &mut Counte
     }
     let totals = counters.totals(&case.scope.client.run);
     if let Some(limit) = limits.per_session.filter(|limit| totals.calls.load(Relaxed) >= *limit) {
-        exceeded(
-            case,
-            "per_session",
-            format!("this session has made the {limit} calls that the policy allows"),
-        );
+        out_of_calls(case, limit);
     } else if let Some(limit) =
         limits.output_bytes_per_session.filter(|limit| totals.output_bytes.load(Relaxed) >= *limit)
     {
@@ -58,11 +54,11 @@ pub(in crate::engine) fn count_call(
         ledger.count(&key, 1, window).is_ok_and(|count| count <= limit)
     };
 
-    let fits_minute = |limit: &u64| match stored {
+    let mut fits_minute = |limit: &u64| match stored {
         true => fits_stored(format!("minute {} {tool}", scope.client.id), MINUTE, *limit),
         false => counters.take((run, server, tool), *limit, now),
     };
-    if let Some(limit) = limits.per_tool_per_min.filter(not(fits_minute))
+    if let Some(limit) = limits.per_tool_per_min.filter(|limit| !fits_minute(limit))
         && exceeded(
             case,
             "per_tool_per_min",
@@ -73,16 +69,12 @@ pub(in crate::engine) fn count_call(
     {
         return;
     }
-    let fits_session = |limit: &u64| match stored {
+    let mut fits_session = |limit: &u64| match stored {
         true => fits_stored(format!("session {run}"), STORED_SESSION, *limit),
         false => counters.totals(run).calls.fetch_add(1, Relaxed) < *limit,
     };
-    if let Some(limit) = limits.per_session.filter(not(fits_session)) {
-        exceeded(
-            case,
-            "per_session",
-            format!("this session has made the {limit} calls that the policy allows"),
-        );
+    if let Some(limit) = limits.per_session.filter(|limit| !fits_session(limit)) {
+        out_of_calls(case, limit);
     }
 }
 
@@ -105,6 +97,7 @@ fn exceeded(case: &mut Case<'_>, setting: &str, why: String) -> bool {
     is_reported(case)
 }
 
-fn not(test: impl FnOnce(&u64) -> bool) -> impl FnOnce(&u64) -> bool {
-    |limit| !test(limit)
+fn out_of_calls(case: &mut Case<'_>, limit: u64) {
+    let why = format!("this session has made the {limit} calls that the policy allows");
+    exceeded(case, "per_session", why);
 }
