@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use crate::detect;
+use crate::gateway::config;
 
 #[derive(Clone)]
 pub struct Entry {
@@ -94,8 +95,7 @@ impl Entry {
     }
 
     pub fn is_disabled(&self) -> bool {
-        self.value.get("disabled") == Some(&Value::Bool(true))
-            || self.value.get("enabled") == Some(&Value::Bool(false))
+        config::is_disabled(&self.value)
     }
 
     pub fn setting(&self, key: &str) -> Option<&str> {
@@ -151,7 +151,7 @@ impl Entry {
     }
 
     pub(super) fn url_key(&self) -> Option<&'static str> {
-        ["httpUrl", "serverUrl", "url"].into_iter().find(|key| self.has(key))
+        config::URL_KEYS.into_iter().find(|key| self.has(key))
     }
 
     pub(super) fn headers_key(&self) -> Option<&'static str> {
@@ -229,8 +229,8 @@ pub(super) fn names_secret(name: &str) -> bool {
         || ["key", "authorization"].contains(&&*name.trim_start_matches('-').to_lowercase())
 }
 
-pub(super) fn is_gateway(program: &str) -> bool {
-    let program = Path::new(program);
+pub fn is_gateway(program: impl AsRef<Path>) -> bool {
+    let program = program.as_ref();
     program.file_name().is_some_and(|name| name == "ravelin")
         || std::env::current_exe().is_ok_and(|own| own == program)
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::fs;
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -12,6 +12,7 @@ use tempfile::NamedTempFile;
 
 use super::document::Document;
 use super::{ClientError, Entry};
+use crate::gateway::config::read_text;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, clap::ValueEnum)]
 #[serde(rename_all = "kebab-case")]
@@ -142,16 +143,7 @@ impl ConfigFile {
     }
 
     pub fn read(&self) -> Result<String, ClientError> {
-        let read = || {
-            let mut bytes = Vec::new();
-            fs::File::open(&self.path)?.take((FILE_MIB << 20) + 1).read_to_end(&mut bytes)?;
-            if bytes.len() as u64 > FILE_MIB << 20 {
-                return Err(io::Error::other(format!("it is larger than {FILE_MIB} MiB")));
-            }
-            String::from_utf8(bytes)
-                .map_err(|_| io::Error::other("it is not UTF-8 text. Save it as UTF-8"))
-        };
-        read().map_err(|cause| ClientError::Read { path: self.path.clone(), cause })
+        read_text(&self.path).map_err(|cause| ClientError::Read { path: self.path.clone(), cause })
     }
 
     /// Replaces the file in one step. A link stays a link, and the file keeps its owner and mode.
@@ -192,5 +184,3 @@ const MANAGED_FILES: [(Client, &str); 3] = [
     (Client::ClaudeCode, "/Library/Application Support/ClaudeCode/managed-mcp.json"),
     (Client::Gemini, "/etc/gemini-cli/settings.json"),
 ];
-/// Claude Code keeps its history in the same file as its servers.
-const FILE_MIB: u64 = 64;

@@ -19,7 +19,7 @@ use std::io;
 use std::path::PathBuf;
 
 pub use self::backup::Backups;
-pub use self::entry::{Entry, Launch, Wrapper};
+pub use self::entry::{Entry, Launch, Wrapper, is_gateway};
 pub use self::launcher::unpinned_package;
 pub use self::locations::{Client, ConfigFile, Places};
 pub use self::plan::{Change, Plan, Skip};

@@ -77,9 +77,9 @@ impl Capability {
         self.origin = source.near(&["capabilities", &position]);
         errors.extend(self.check().err().map(|invalid| invalid.at(self.origin.clone())));
         for (path, condition) in &mut self.args {
-            condition.anchor(Path::new(&*source.name));
             let origin = source.near(&["capabilities", &position, "args", &path.text]);
             errors.extend(condition.check().err().map(|invalid| invalid.at(origin)));
+            condition.anchor(Path::new(&*source.name));
         }
     }
 

@@ -11,7 +11,7 @@ use serde_json::{Number, Value};
 use super::arguments::Reached;
 use super::host::{HostPattern, host_of};
 use super::pattern::Pattern;
-use super::values::{Invalid, List, beside, from_text, given};
+use super::values::{Invalid, List, beside, check_folder, from_text, given};
 use crate::frame::{Json, Kind, OwnedFrame, Surrogates};
 
 /// Whether a path from a call lies in a folder once both are resolved; `None` if that is unclear.
@@ -143,6 +143,7 @@ impl Condition {
     /// Refuses a condition that says nothing, or that no value can meet.
     pub fn check(&self) -> Result<(), Invalid> {
         self.not.iter().try_for_each(|inner| inner.check())?;
+        self.under.iter().flatten().try_for_each(|folder| check_folder(folder))?;
         if self.types().is_empty() && self.present.is_none() && self.not.is_none() {
             return Err(Invalid::new(
                 "the condition is empty",

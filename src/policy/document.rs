@@ -12,7 +12,7 @@ use super::arguments::{ArgumentPath, keys};
 use super::capability::Capability;
 use super::diagnostic::{Diagnostic, Diagnostics, Origin};
 use super::pattern::{Pattern, admits};
-use super::values::{Invalid, LONGEST, List, from_text, given};
+use super::values::{Invalid, LONGEST, List, Spec, check_folder, from_text, given};
 use super::yaml::Source;
 use super::{Approvals, Audit, Decision, Limits, Mode, Rule, Rules};
 use crate::mcp::Method;
@@ -24,11 +24,14 @@ use crate::mcp::Method;
 pub(super) struct Document {
     pub name: Option<String>,
     /// `minimal`, `default`, `strict`, or a path from this file's folder.
-    pub extends: Option<String>,
+    #[serde(deserialize_with = "given")]
+    pub extends: Option<Spec>,
+    #[serde(deserialize_with = "given")]
     pub mode: Option<Mode>,
     /// The time to judge one message in. Fractions are allowed.
     pub budget_ms: Option<Budget>,
     /// For a call that no entry of `capabilities` decides.
+    #[serde(deserialize_with = "given")]
     pub default_decision: Option<Decision>,
     /// The first match wins, and these come before the inherited ones.
     pub capabilities: Vec<Capability>,
@@ -60,6 +63,7 @@ impl Document {
         for (position, test) in document.tests.iter_mut().enumerate() {
             test.origin = source.near(&["tests", &position.to_string()]);
         }
+        errors.extend(document.check_folders(source));
         errors.extend(document.check_trust(source));
         Diagnostics::check(errors).map(|()| document)
     }
@@ -83,6 +87,16 @@ impl Document {
             std::cmp::Reverse((pattern.is_literal(), pattern.text().len()))
         });
         Ok(methods)
+    }
+
+    fn check_folders(&self, source: &Source) -> Option<Diagnostic> {
+        let guard = &self.rules.resource_guard;
+        [("fs_allow", &guard.fs_allow), ("fs_deny", &guard.fs_deny)].into_iter().find_map(
+            |(key, folders)| {
+                let invalid = folders.iter().find_map(|folder| check_folder(folder).err())?;
+                Some(invalid.at(source.near(&["rules", "resource_guard", key])))
+            },
+        )
     }
 
     fn check_trust(&self, source: &Source) -> Option<Diagnostic> {

@@ -86,6 +86,7 @@ impl Chain<'_> {
             return bundled.source();
         }
         let name = path.display().to_string();
+        let which = named_at.as_ref().map(|_| format!(" {spec}")).unwrap_or_default();
         let origin = named_at.unwrap_or_else(|| Origin { file: name.as_str().into(), line: 0 });
         let absolute = absolute(&path);
         if self.files.contains(&absolute) || self.files.len() == MAX_FILES {
@@ -100,7 +101,7 @@ impl Chain<'_> {
                 Some(name) => format!("did you mean the bundled policy `{name}`?"),
                 None => "name a UTF-8 YAML file, or one of minimal, default and strict".to_owned(),
             };
-            Diagnostic::new(origin, format!("cannot read the policy {spec}: {error}"), suggestion)
+            Diagnostic::new(origin, format!("cannot read the policy{which}: {error}"), suggestion)
         })?;
         self.files.push(absolute);
         Ok(Source::new(&name, &text)?)
@@ -109,7 +110,7 @@ impl Chain<'_> {
     /// Adds a file, and opens the one that it extends.
     fn push(&mut self, source: Source) -> Result<Option<Source>, Diagnostics> {
         let document = Document::read(&source)?;
-        let parent = document.extends.as_ref().map(Path::new).map(|spec| {
+        let parent = document.extends.as_ref().map(|spec| Path::new(&spec.0)).map(|spec| {
             self.open(spec, beside(Path::new(&*source.name), spec), Some(source.near(&["extends"])))
         });
         self.layers.push((source, document));
@@ -185,14 +186,18 @@ impl Chain<'_> {
             }
         }
         serde_yaml::from_value(merged).map_err(|error| {
-            Diagnostic::new(origin, error.to_string(), "put quotes around a name that is a number")
+            Diagnostic::new(
+                origin,
+                error.to_string(),
+                "put quotes around `~`, and a name that is a number",
+            )
         })
     }
 
     /// A snapshot that cannot be read does not stop the policy from loading: the rule fails closed.
     fn read_snapshot(&self, policy: &mut Policy) -> Result<(), Diagnostic> {
         let file = file_of(policy, &["rules", "server_trust", "snapshot"]);
-        let keys = ["enabled", "min_score", "max_age", "publishers", "decision"];
+        let keys = ["snapshot", "enabled", "min_score", "max_age", "publishers", "decision"];
         let configured =
             keys.iter().find_map(|key| policy.origin_of(&["rules", "server_trust", key])).cloned();
         let trust = &mut policy.rules.server_trust;

@@ -145,6 +145,39 @@ impl<T: JsonSchema> JsonSchema for List<T> {
     }
 }
 
+/// The name of a bundled policy, or a path. Left blank, it must not fall back to a milder policy.
+pub(crate) struct Spec(pub String);
+from_text!(Spec, "string");
+
+impl FromStr for Spec {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        match text.trim() {
+            "" => {
+                Err(Invalid::new("no policy is named", "write minimal, default, strict or a path"))
+            }
+            text => Ok(Self(text.to_owned())),
+        }
+    }
+}
+
+/// Refuses what would be taken for a folder's literal name, and so guard nothing.
+pub(super) fn check_folder(folder: &Path) -> Result<(), Invalid> {
+    let text = folder.to_string_lossy();
+    let (problem, suggestion) = match &*text {
+        "" => ("is blank", "write a path, or `.` for this file's folder"),
+        _ if text.starts_with('$') => {
+            ("names a variable", "write the path out; it may start with `~/`")
+        }
+        _ if text.contains('*') => {
+            ("is a glob", "name the folder itself, which covers all that is in it")
+        }
+        _ => return Ok(()),
+    };
+    Err(Invalid::new(format!("the folder `{text}` {problem}"), suggestion))
+}
+
 /// A number of bytes, written as a number or as `16MiB`.
 pub(crate) struct Size(u64);
 

@@ -131,6 +131,7 @@ fn plain_type(expected: &str) -> &str {
         "u32" | "u64" | "usize" => "a whole number that is not negative",
         "f64" => "a number",
         "a boolean" => "true or false",
+        "struct Switch" => "`{ enabled: false }` to turn a rule off",
         "a sequence" => "a list, such as [a, b]",
         _ if expected.starts_with("a nonzero") => "a whole number above zero",
         _ if expected.starts_with("struct ") || expected == "a map" => {
@@ -244,5 +245,4 @@ impl<'a> Reader<'a> {
     }
 }
 
-const SYNTAX: &str =
-    "indent with spaces, close every bracket, and quote text that starts with `*`, `@` or `{`";
+const SYNTAX: &str = "use plain spaces and no tabs, close every bracket, and quote text that starts with `*`, `@` or `{`";

@@ -13,7 +13,9 @@ use serde::{Deserialize, Deserializer};
 
 use super::foreign;
 use super::server::Credentials;
-use crate::policy::values::{Invalid, List, Time, from_text, given, suggest, timeout, web_url};
+use crate::policy::values::{
+    Invalid, List, Spec, Time, from_text, given, suggest, timeout, web_url,
+};
 use crate::policy::{Diagnostic, Diagnostics, Origin, Source};
 use crate::runtime::Sandbox;
 
@@ -25,7 +27,9 @@ pub(super) struct Document {
     /// The address and port that `serve` listens on.
     pub listen: Option<Address>,
     /// `minimal`, `default`, `strict`, or a path from this file's folder.
-    pub policy: Option<String>,
+    #[serde(deserialize_with = "given")]
+    pub policy: Option<Spec>,
+    #[serde(deserialize_with = "given")]
     pub tls: Option<Tls>,
     /// Values of the Host header to accept besides those of loopback.
     pub allowed_hosts: List<String>,
@@ -173,7 +177,10 @@ impl ServerEntry {
             .chain([("cwd", self.cwd.is_some()), ("sandbox", self.sandbox.is_some())]);
         let of_remote = [("headers", !self.headers.is_empty()), ("oauth", self.oauth.is_some())];
         let (misplaced, needs) = match (&self.command, &self.url) {
-            (Some(_), None) => (of_remote.into_iter().find(|(_, given)| *given), "url"),
+            (Some(command), None) => {
+                check_command(command).map_err(|invalid| ("command", invalid))?;
+                (of_remote.into_iter().find(|(_, given)| *given), "url")
+            }
             (None, Some(url)) => {
                 if !url.contains("${") {
                     web_url(url).map_err(|invalid| ("url", invalid))?;
@@ -192,6 +199,16 @@ impl ServerEntry {
             ))
         })
     }
+}
+
+/// A path may have spaces in it, but a name to look up on the PATH has none.
+fn check_command(command: &str) -> Result<(), Invalid> {
+    let problem = match command.trim().split_once(' ') {
+        None if command.trim().is_empty() => "`command` is blank",
+        Some((first, _)) if !first.contains(['/', '$']) => "`command` is a whole command line",
+        _ => return Ok(()),
+    };
+    Err(Invalid::new(problem, "name the program in `command`, and list its arguments in `args`"))
 }
 
 impl ClientEntry {

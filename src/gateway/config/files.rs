@@ -1,4 +1,4 @@
-//! Reading policies and configs from disk.
+//! Reading the text files that people give the gateway.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 use crate::policy::values::beside;
 use crate::policy::{Diagnostics, Loaded, Mode, Policy};
 
-/// Enough for a trust snapshot. Policies and configs have a lower limit of their own.
-const MAX_BYTES: u64 = 64 << 20;
+/// Enough for a trust snapshot, a saved catalog, or a client's file with its history in it. Policies
+/// and configs have a lower limit of their own.
+const MAX_MIB: u64 = 64;
 
 /// Loads what `--policy` names, in the mode that `--mode` names if it is given.
 pub fn load_policy(spec: impl AsRef<Path>, mode: Option<Mode>) -> Result<Loaded, Diagnostics> {
@@ -18,14 +19,18 @@ pub fn load_policy(spec: impl AsRef<Path>, mode: Option<Mode>) -> Result<Loaded,
     Ok(loaded)
 }
 
-/// Reads a text file, refusing one that has no reasonable end.
+/// The path may start with `~`.
 pub fn read_text(path: &Path) -> io::Result<String> {
+    read_all(File::open(from_home(path))?)
+}
+
+/// The text exactly as it was saved, unless it has no reasonable end.
+pub fn read_all(input: impl Read) -> io::Result<String> {
     let mut bytes = Vec::new();
-    if File::open(from_home(path))?.take(MAX_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_BYTES
-    {
-        return Err(io::Error::other(format!("it is larger than {MAX_BYTES} bytes")));
+    if input.take((MAX_MIB << 20) + 1).read_to_end(&mut bytes)? as u64 > MAX_MIB << 20 {
+        return Err(io::Error::other(format!("it is larger than {MAX_MIB} MiB")));
     }
-    String::from_utf8(bytes).map_err(|_| io::Error::other("it is not UTF-8 text"))
+    String::from_utf8(bytes).map_err(|_| io::Error::other("it is not UTF-8 text. Save it as UTF-8"))
 }
 
 /// A path written in `file`, for the gateway itself to open.

@@ -11,6 +11,13 @@ use super::document::{OAuthEntry, ServerEntry};
 use crate::policy::values::List;
 use crate::policy::{Diagnostic, Origin};
 
+/// Where clients keep a remote server's address. Gemini reads `httpUrl` before `url`.
+pub const URL_KEYS: [&str; 3] = ["httpUrl", "serverUrl", "url"];
+
+pub fn is_disabled(entry: &Value) -> bool {
+    entry.get("disabled") == Some(&true.into()) || entry.get("enabled") == Some(&false.into())
+}
+
 pub(super) fn is_json(text: &str) -> bool {
     text.trim_start_matches('\u{feff}').trim_start().starts_with(['{', '/'])
 }
@@ -61,16 +68,13 @@ pub(super) fn servers(
             "list each under its name",
         ));
     }
-    let is_on = |entry: &Value| {
-        entry.get("disabled") != Some(&true.into()) && entry.get("enabled") != Some(&false.into())
-    };
-    let servers = members(servers).filter(|(_, entry)| is_on(entry));
+    let servers = members(servers).filter(|(_, entry)| !is_disabled(entry));
     Ok(Some(servers.map(|(name, entry)| (name.clone(), server(name, entry))).collect()))
 }
 
 fn server(name: &str, entry: &Value) -> ServerEntry {
     let field = |key| entry.get(key).and_then(text);
-    let mut server = match ["url", "httpUrl", "serverUrl"].into_iter().find_map(field) {
+    let mut server = match URL_KEYS.into_iter().find_map(field) {
         Some(url) => ServerEntry {
             url: Some(url),
             headers: texts(entry.get("headers")),

@@ -14,11 +14,13 @@ use std::sync::Arc;
 pub use self::document::{Address, ServeLimits, Tls, schema};
 use self::document::{ClientEntry, Document};
 use self::files::file_beside;
-pub use self::files::{load_policy, read_text};
+pub use self::files::{load_policy, read_all, read_text};
+pub use self::foreign::{URL_KEYS, is_disabled};
 use self::references::References;
 pub use self::references::{Environment, Secret};
 use self::server::Credentials;
 pub use self::server::{Endpoint, OAuth, Remote, ServerConfig, Unusable};
+use crate::policy::values::Spec;
 use crate::policy::{Bundled, Diagnostic, Diagnostics, Origin, Read};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -136,7 +138,7 @@ impl Config {
         let anchor = |path: &Path| file_beside(file, path);
         Ok(Self {
             listen: document.listen.map(|address| address.0),
-            policy: document.policy.map(|spec| match Bundled::from_name(&spec) {
+            policy: document.policy.map(|Spec(spec)| match Bundled::from_name(&spec) {
                 Some(_) => spec.into(),
                 None => anchor(spec.as_ref()),
             }),

@@ -51,6 +51,10 @@ pub(super) enum Missing {
         "only the editor can fill in ${{input:…}}. Use ${{VAR}} or ${{file:PATH}} in its place"
     )]
     Input,
+    #[error(
+        "it runs the gateway on this very file, which would never end. Move it to another file"
+    )]
+    Circular,
     #[error("its token is empty")]
     Empty,
     #[error("{0}")]
@@ -88,6 +92,10 @@ impl<'a> References<'a> {
             let is_secret = name == "file" || detect::is_credential_name(name) || !is_place;
             Ok(if is_secret { name.to_owned() } else { value })
         })
+    }
+
+    pub fn is_config(&self, path: &Path) -> bool {
+        absolute(self.config) == path
     }
 
     /// A path from the config's folder.

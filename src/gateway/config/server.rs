@@ -148,14 +148,18 @@ fn child(
         sandbox: entry.sandbox.as_ref().map(|it| sandbox(it, references)).transpose()?,
         ..Launch::default()
     };
+    let folder = working_directory(&launch);
+    if let [verb, flags @ ..] = launch.args.as_slice()
+        && verb == "stdio"
+        && flags
+            .array_windows()
+            .any(|[flag, file]| flag == "--config" && references.is_config(&folder.join(file)))
+    {
+        return Err(Missing::Circular);
+    }
     let args =
         entry.args.iter().map(|arg| references.fill_public(arg)).collect::<Result<Vec<_>, _>>()?;
-    let server = Server::command(
-        Some(name),
-        &references.fill_public(command)?,
-        &args,
-        &working_directory(&launch),
-    );
+    let server = Server::command(Some(name), &references.fill_public(command)?, &args, &folder);
     Ok((server, Endpoint::Child(launch)))
 }
 

@@ -185,6 +185,10 @@ fn mistakes_name_their_line_and_a_fix() {
             "is shared",
         ),
         ("\nlisten: everywhere", 2, "127.0.0.1:8900"),
+        ("\npolicy:\nservers: {}", 2, "policy: wrong type: nothing"),
+        ("\ntls:", 2, "missing key `cert`"),
+        ("servers:\n  a:\n    command: npx -y @acme/files", 3, "a whole command line"),
+        ("servers:\n  a:\n    command:  ''", 3, "`command` is blank"),
         ("limits:\n  sessions: 0", 2, "above zero"),
         ("{\n \"mcpServers\": {\n  \"a\": [}\n}", 3, "not valid JSON"),
     ] {
@@ -214,4 +218,24 @@ fn a_clients_own_file_is_taken_as_it_is() {
     assert_eq!(launch(&config.servers["files"]).args, ["/srv", "/etc/gate"]);
     assert_eq!(remote(&config.servers["web"]).oauth.client_id.as_deref(), Some("me"));
     assert!(config.servers["socket"].endpoint.is_err());
+}
+
+#[test]
+fn a_config_reads_the_same_however_it_was_saved() {
+    let text = "servers:\n  café: { command: /opt/my tools/serveur, args: [à b] }\n";
+    let saved = load(&format!("\u{feff}# Mine.\n{text}clients:\n").replace('\n', "\r\n"));
+    let launch = launch(&saved.servers["café"]);
+    assert!(launch.command == "/opt/my tools/serveur" && launch.args == ["à b"]);
+    assert_eq!(saved, load(text));
+}
+
+#[test]
+fn an_entry_that_runs_the_gateway_on_its_own_file_does_not_start() {
+    let config = load(
+        "servers:
+  own: { command: ravelin, args: [stdio, --config, ./config.yaml], cwd: . }
+  other: { command: ravelin, args: [stdio, --config, /etc/gate/other.yaml] }",
+    );
+    let problems: Vec<_> = config.problems().iter().map(ToString::to_string).collect();
+    assert!(matches!(&*problems, [own] if own.contains("own cannot start: it runs the gateway")));
 }
