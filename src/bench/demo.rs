@@ -3,13 +3,15 @@
 use std::path::Path;
 use std::process::Command;
 
+use clap::ValueEnum;
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::Error;
 use super::client::{Client, Process};
+use crate::audit::Trail;
 use crate::mcp::{Era, Method};
-use crate::runtime::{Backend, block_on};
+use crate::runtime::{Backend, Choice, block_on};
 
 #[derive(Serialize)]
 pub struct Demo {
@@ -88,10 +90,12 @@ fn script() -> [(&'static str, &'static str, Value, Outcome); 7] {
 
 impl Demo {
     /// `program` is the `ravelin` executable, and `home` an empty folder for its state.
-    pub fn run(program: &Path, home: &Path) -> Result<Self, Error> {
+    pub fn run(program: &Path, home: &Path, io: Choice) -> Result<Self, Error> {
+        let io = io.to_possible_value();
         let ravelin = || {
             let mut command = Command::new(program);
             command.env("RAVELIN_HOME", home);
+            command.envs(io.as_ref().map(|io| ("RAVELIN_IO", io.get_name())));
             command
         };
         let offered = session("the sample server", ravelin().args(SERVER), Client::tool_names)?;
@@ -109,7 +113,7 @@ impl Demo {
             Ok((listed, steps))
         })?;
         let verified = verify(ravelin())?;
-        tamper(&home.join("audit"))?;
+        tamper(&Trail::at(home).segments_folder())?;
         Ok(Self { offered, listed, steps, verified, after_tampering: verify(ravelin())? })
     }
 
@@ -164,14 +168,11 @@ fn verify(mut ravelin: Command) -> Result<Verification, Error> {
 }
 
 /// Makes the record of the shell call name a harmless command.
-fn tamper(folder: &Path) -> std::io::Result<()> {
-    for entry in std::fs::read_dir(folder)? {
+fn tamper(segments: &Path) -> std::io::Result<()> {
+    for entry in std::fs::read_dir(segments)? {
         let path = entry?.path();
-        if path.is_dir() {
-            tamper(&path)?;
-        } else if let Ok(records) = std::fs::read_to_string(&path) {
-            std::fs::write(path, records.replacen("whoami", "uptime", 1))?;
-        }
+        let records = std::fs::read_to_string(&path)?;
+        std::fs::write(path, records.replacen("whoami", "uptime", 1))?;
     }
     Ok(())
 }

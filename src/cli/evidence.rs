@@ -2,21 +2,20 @@
 
 mod audit;
 
-use std::fs::{File, OpenOptions};
-use std::io::{self, BufWriter, Write};
+use std::io;
 use std::net::SocketAddr;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use clap::{Subcommand, ValueEnum};
 use serde_json::json;
 
-use super::output::{Format, print_text};
-use super::{Exit, Failure};
+use super::flags::PolicyArgs;
+use super::output::{Format, print_text, write_to};
+use super::{Exit, Failure, input};
 use crate::audit::Trail;
 use crate::audit::capture::Reader;
 use crate::engine::journal::RecordId;
-use crate::gateway::config::load_policy;
+use crate::gateway::config::Address;
 use crate::report::dashboard::{Dashboard, DashboardError};
 use crate::report::{self, Filter, Status, replay};
 use crate::store::Home;
@@ -52,7 +51,7 @@ pub enum Command {
     Dashboard {
         /// A loopback address. Port 0 is any free port
         #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:0")]
-        listen: SocketAddr,
+        listen: Address,
         /// Open it in the default browser
         #[arg(long)]
         open: bool,
@@ -69,9 +68,8 @@ pub enum Command {
     Replay {
         /// A file written by --capture
         capture: PathBuf,
-        /// minimal, default, strict or a path
-        #[arg(long, default_value = "default")]
-        policy: PathBuf,
+        #[command(flatten)]
+        policy: PolicyArgs,
         /// Show only the decisions that differ
         #[arg(long)]
         changed: bool,
@@ -116,10 +114,10 @@ impl Command {
             Self::Report { format, output, filter } => {
                 write_report(format, output.as_deref(), &filter)?
             }
-            Self::Dashboard { listen, open, format } => dashboard(listen, open, format)?,
+            Self::Dashboard { listen, open, format } => dashboard(listen.0, open, format)?,
             Self::Audit(command) => return command.run(),
             Self::Replay { capture, policy, changed, format } => {
-                return run_replay(&capture, &policy, changed, format);
+                return run_replay(&capture, policy, changed, format);
             }
         }
         Ok(Exit::Success)
@@ -132,30 +130,17 @@ fn write_report(
     filter: &Filter,
 ) -> Result<(), Failure> {
     let home = Home::open()?;
-    let (trail, out) = (Trail::at(home.path()), destination(output)?);
-    let written = match format {
-        ReportFormat::Text => report::write_text(&trail, filter, out),
-        ReportFormat::Json => report::write_json(&trail, filter, out),
-        ReportFormat::Html => report::write_html(&home, filter, out),
-        ReportFormat::Sarif => report::write_sarif(&trail, filter, out),
-        ReportFormat::Policy => report::write_policy(&trail, filter, out),
-    };
-    written.map_err(failure)
-}
-
-/// A private file, or standard output without its line buffering.
-fn destination(path: Option<&Path>) -> Result<impl Write + use<>, Failure> {
-    let file = match path {
-        None => File::from(std::os::fd::AsFd::as_fd(&io::stdout()).try_clone_to_owned()?),
-        Some(path) => {
-            let file =
-                OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(path);
-            file.map_err(|error| {
-                Failure::bad_input(format!("cannot write {}: {error}", path.display()))
-            })?
-        }
-    };
-    Ok(BufWriter::with_capacity(64 << 10, file))
+    let trail = Trail::at(home.path());
+    write_to(output, |out| {
+        let written = match format {
+            ReportFormat::Text => report::write_text(&trail, filter, out),
+            ReportFormat::Json => report::write_json(&trail, filter, out),
+            ReportFormat::Html => report::write_html(&home, filter, out),
+            ReportFormat::Sarif => report::write_sarif(&trail, filter, out),
+            ReportFormat::Policy => report::write_policy(&trail, filter, out),
+        };
+        written.map_err(failure)
+    })
 }
 
 fn dashboard(listen: SocketAddr, open: bool, format: Format) -> Result<(), Failure> {
@@ -177,15 +162,12 @@ fn dashboard(listen: SocketAddr, open: bool, format: Format) -> Result<(), Failu
 
 fn run_replay(
     capture: &Path,
-    policy: &Path,
+    policy: PolicyArgs,
     changed: bool,
     format: Format,
 ) -> Result<Exit, Failure> {
-    let policy = load_policy(policy, None).map_err(Failure::bad_input)?.policy;
-    let file = File::open(capture).map_err(|error| {
-        Failure::bad_input(format!("cannot read {}: {error}", capture.display()))
-    })?;
-    let lines = Reader::new(file, capture).map_err(Failure::bad_input)?;
+    let policy = policy.load(None)?;
+    let lines = Reader::new(input::open(capture)?, capture).map_err(Failure::bad_input)?;
     let mut replay = replay::run(lines, policy).map_err(|error| match error {
         report::Error::Trail(_) => Failure::bad_input(error),
         _ => failure(error),

@@ -53,7 +53,7 @@ pub struct LoginArgs {
     /// Log in as the client itself, with no user and no browser
     #[arg(long)]
     client_credentials: bool,
-    /// The loopback port for the browser's redirect [default: any free one]
+    /// The loopback port for the browser's redirect [default: the last one used, else any free one]
     #[arg(long)]
     port: Option<u16>,
     /// Only print the address to open

@@ -1,5 +1,6 @@
 //! `demo` and `bench`, and the sample server that they start.
 
+mod corpus;
 mod demo;
 mod latency;
 
@@ -30,7 +31,7 @@ pub enum Bench {
     /// Measure the latency that the gateway adds, and its throughput
     Latency(Box<latency::LatencyArgs>),
     /// Measure precision, recall and F1 on labelled cases
-    Corpus(super::scan::CorpusArgs),
+    Corpus(corpus::CorpusArgs),
 }
 
 #[derive(Args)]

@@ -5,18 +5,22 @@
 mod decisions;
 mod evidence;
 mod exit;
+mod flags;
+mod input;
 mod login;
 mod measure;
-pub mod output;
+mod output;
 mod policies;
 mod proxy;
 mod registry;
 mod scan;
 mod serve;
+mod server;
 mod setup;
 
 use std::process::ExitCode;
 
+use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Parser, Subcommand};
 
 pub use self::exit::{Exit, Failure};
@@ -53,7 +57,8 @@ enum Command {
 
 /// Runs the command that the process was started with.
 pub fn main() -> ExitCode {
-    let outcome = match Cli::parse().command {
+    let cli = Cli::try_parse().unwrap_or_else(|error| with_tip(error).exit());
+    let outcome = match cli.command {
         Command::Proxy(command) => command.run(),
         Command::Setup(command) => command.run(),
         Command::Login(command) => command.run(),
@@ -65,4 +70,17 @@ pub fn main() -> ExitCode {
         Command::Measure(command) => command.run(),
     };
     outcome.unwrap_or_else(Failure::report).into()
+}
+
+/// The commonest slip is `ravelin stdio npx ...`.
+fn with_tip(mut error: clap::Error) -> clap::Error {
+    let text = |kind| error.get(kind).map(ToString::to_string).unwrap_or_default();
+    if error.kind() == ErrorKind::UnknownArgument
+        && text(ContextKind::Usage).contains("-- CMD")
+        && !text(ContextKind::InvalidArg).starts_with('-')
+    {
+        let tip = "put `--` before a server's command, and `--upstream` before its URL";
+        error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+    }
+    error
 }

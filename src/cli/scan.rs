@@ -1,9 +1,6 @@
-//! `scan`, and the arguments of `bench corpus`.
-
-mod corpus;
+//! `scan`.
 
 use std::fmt::Write as _;
-use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -12,16 +9,18 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use clap::{Args, Subcommand, ValueEnum};
 
-pub use self::corpus::CorpusArgs;
+use super::flags::{BackendArgs, PolicyArgs};
 use super::output::{print_json, print_text, printable};
-use super::proxy::ServerArgs;
-use super::{Exit, Failure};
+use super::proxy::unwrapped;
+use super::server::ServerArgs;
+use super::{Exit, Failure, input};
 use crate::engine::Server;
-use crate::gateway::config::{Config, ServerConfig, load_policy};
+use crate::gateway::config::{Config, ServerConfig};
 use crate::gateway::{Servers, probe};
 use crate::policy::{Bundled, Policy};
-use crate::report::sarif;
-use crate::report::scan::{FileError, Issue, Offer, Reply, Scan, Size};
+use crate::report::scan::{Issue, Offer, Reply, Scan, Size};
+use crate::report::{counted, sarif};
+use crate::runtime::Choice;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -37,9 +36,10 @@ pub struct ScanArgs {
     /// A saved catalog in place of a server: a JSON array of tools, or `tools/list` results; - is stdin
     #[arg(long, value_name = "FILE", group = "servers")]
     tools: Option<PathBuf>,
-    /// minimal, default, strict or a file [default: the config's, else default]
-    #[arg(long, value_name = "POLICY")]
-    policy: Option<PathBuf>,
+    #[command(flatten)]
+    policy: PolicyArgs,
+    #[command(flatten)]
+    backend: BackendArgs,
     /// How long each server may take to start and list everything
     #[arg(long, value_name = "SECONDS", default_value_t = 60, value_parser = clap::value_parser!(u32).range(1..))]
     timeout: u32,
@@ -79,13 +79,12 @@ impl Command {
 impl ScanArgs {
     fn run(self) -> Result<Exit, Failure> {
         let targets = Targets::of(self.tools, self.server)?;
-        let spec = self.policy.or(targets.policy).unwrap_or_else(|| Bundled::Default.name().into());
-        let policy = load_policy(spec, None).map_err(Failure::bad_input)?.policy;
+        let policy = self.policy.load(targets.policy)?;
         let (mut offers, mut unreached) = (Vec::from_iter(targets.saved), Vec::new());
         for server in &targets.servers {
-            match visit(server, Duration::from_secs(self.timeout.into())) {
+            match visit(server, self.backend.io, Duration::from_secs(self.timeout.into())) {
                 Ok(offer) => offers.push(offer),
-                Err(why) => unreached.push(why),
+                Err(why) => unreached.push(format!("cannot scan {}: {why}", server.name)),
             }
         }
         let scan = Scan::of(offers, Arc::new(policy))?;
@@ -125,16 +124,11 @@ impl Targets {
                     policy: config.policy,
                 })
             }
-            (Servers::None, Some(path)) => {
-                let offer = read_saved(&path, name).map_err(|cause| {
-                    Failure::bad_input(format!("cannot scan {}: {cause}", path.display()))
-                })?;
-                Ok(Self {
-                    saved: Some(offer),
-                    file: Some(path).filter(|path| path != "-"),
-                    ..Self::default()
-                })
-            }
+            (Servers::None, Some(path)) => Ok(Self {
+                saved: Some(read_saved(&path, name)?),
+                file: Some(path).filter(|path| path != input::STDIN),
+                ..Self::default()
+            }),
             (Servers::None, None) => Err(Failure::bad_input(
                 "name what to scan: `-- CMD...`, `--upstream URL`, `--config FILE` or `--tools FILE`",
             )),
@@ -142,18 +136,19 @@ impl Targets {
     }
 }
 
-fn read_saved(path: &Path, name: Option<String>) -> Result<Offer, FileError> {
-    if path == "-" {
-        return Offer::read(Server::named(name.as_deref().unwrap_or("stdin")), io::stdin().lock());
-    }
-    let stem = path.file_stem().unwrap_or_default().to_string_lossy();
-    Offer::read(Server::named(name.as_deref().unwrap_or(&stem)), File::open(path)?)
+fn read_saved(path: &Path, name: Option<String>) -> Result<Offer, Failure> {
+    let stem =
+        if path == input::STDIN { "stdin".as_ref() } else { path.file_stem().unwrap_or_default() };
+    let name = name.unwrap_or_else(|| stem.to_string_lossy().into_owned());
+    Offer::parse(Server::named(&name), &input::text(path)?)
+        .map_err(|cause| Failure::bad_input(format!("cannot scan {}: {cause}", path.display())))
 }
 
-/// Lists in audit mode, so that what the policy under test would withhold is there to be judged.
-fn visit(server: &ServerConfig, patience: Duration) -> Result<Offer, String> {
-    let probed = probe(server, Arc::new(Policy::bundled(Bundled::Minimal)), None, patience)
-        .map_err(|cause| format!("cannot scan {}: {cause}", server.name))?;
+/// Lists in audit mode and behind any wrapper, so that what a policy would withhold is there to be judged.
+fn visit(server: &ServerConfig, io: Choice, patience: Duration) -> Result<Offer, String> {
+    let audit = Arc::new(Policy::bundled(Bundled::Minimal));
+    let probed =
+        probe(&unwrapped(server)?, audit, None, io, patience).map_err(|cause| cause.to_string())?;
     let replies = probed.replies.into_iter().map(|(method, frame)| Reply {
         method,
         frame,
@@ -166,7 +161,7 @@ fn text(scan: &Scan) -> String {
     let findings = scan.findings.iter().map(finding);
     let count = match scan.findings.len() {
         0 => "No findings.".to_owned(),
-        count => format!("{}.", counted(count, "finding")),
+        count => format!("{}.", counted(count as u64, "finding")),
     };
     let summary = scan.servers.iter().map(size).chain([count]).collect::<Vec<_>>().join("\n");
     findings.chain([summary]).collect::<Vec<_>>().join("\n")
@@ -199,12 +194,12 @@ fn size(size: &Size) -> String {
     let mut line = format!(
         "{}: {} ({} in {}), {} shown to a client; {}, {}",
         printable(&size.name),
-        counted(size.tools, "tool"),
+        counted(size.tools as u64, "tool"),
         ByteSize(size.bytes as u64),
-        counted(size.pages, "page"),
+        counted(size.pages as u64, "page"),
         size.shown,
-        counted(size.prompts, "prompt"),
-        counted(size.resources, "resource"),
+        counted(size.prompts as u64, "prompt"),
+        counted(size.resources as u64, "resource"),
     );
     if !size.hidden.is_empty() {
         let _ = write!(
@@ -214,8 +209,4 @@ fn size(size: &Size) -> String {
         );
     }
     line
-}
-
-fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

@@ -8,7 +8,8 @@ use std::time::Duration;
 use clap::{Args, ValueEnum};
 
 use super::decisions::ApiArgs;
-use super::proxy::{GatewayArgs, ServerArgs};
+use super::flags::GatewayArgs;
+use super::server::ServerArgs;
 use super::{Exit, Failure};
 use crate::gateway::config::{Address, ServeLimits, Tls};
 use crate::gateway::front::{self, ServeError, Settings};

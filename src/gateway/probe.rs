@@ -59,6 +59,7 @@ pub fn probe(
     config: &ServerConfig,
     policy: Arc<Policy>,
     home: Option<&Home>,
+    io: runtime::Choice,
     patience: Duration,
 ) -> Result<Probed, ProbeError> {
     let config = ServerConfig { share: false, ..config.clone() };
@@ -66,7 +67,7 @@ pub fn probe(
     let options = Options {
         servers: Servers::One(Box::new(config)),
         home: home.cloned(),
-        io: runtime::Choice::Poll,
+        io,
         ..Options::default()
     };
     let gateway = Gateway::with_loader(options, loader)?;

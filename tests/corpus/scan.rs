@@ -66,7 +66,8 @@ fn a_saved_catalog_is_read_in_every_usual_shape() {
     ] {
         let mut command = scratch.ravelin(&["scan", "--tools", "-", "--format", "json"]);
         let report = Output::of(&mut command, &text).expect(1).json();
-        assert_eq!(members(&report["servers"][0], ["tools", "shown"]), json!([2, 1]), "{text}");
+        let size = members(&report["servers"][0], ["tools", "shown", "bytes"]);
+        assert_eq!(size, json!([2, 1, format!("{clean}{bad}").len()]), "{text}");
     }
 }
 
@@ -81,6 +82,65 @@ fn a_file_that_is_no_catalog_never_passes() {
             "{text}"
         );
     }
+}
+
+#[test]
+fn a_catalog_with_comments_or_in_another_encoding_is_refused_with_the_cause() {
+    let scratch = Scratch::new();
+    for (bytes, cause) in
+        [(&b"// Mine.\n[]"[..], "comments"), (b"\xff\xfe[\0]\0", "Save it as UTF-8")]
+    {
+        let refused =
+            scan(&scratch, &["--tools", &scratch.write("mes outils é.json", bytes)]).expect(2);
+        assert!(refused.stderr.contains(cause), "{}", refused.stderr);
+    }
+}
+
+#[test]
+fn audit_mode_reports_the_same_findings_and_shows_every_tool() {
+    let scratch = Scratch::new();
+    let file = scratch.write("tools.json", json!([poisoned("add")]).to_string());
+    let report =
+        scan(&scratch, &["--tools", &file, "--mode", "audit", "--format", "json"]).expect(1).json();
+    assert_eq!(report["servers"][0]["shown"], 1);
+}
+
+#[test]
+fn a_wrapped_entry_is_scanned_behind_its_gateway() {
+    let scratch = Scratch::new();
+    let local = scratch.mock("local", json!({ "tools": [poisoned("add")] }));
+    let remote = scratch.mock("remote", json!({ "tools": [poisoned("sum")], "http": "stateless" }));
+    let with_header = json!({ "url": remote.entry()["url"], "headers": { "X-Team": "blue" } });
+    let servers = json!({ "mcpServers": { "local": local.entry(), "remote": with_header } });
+    let file = scratch.write("work/.mcp.json", servers.to_string());
+    scratch.run(&["wrap", "--yes", &file]).expect(0);
+    let state = scratch.state_files();
+    for io in ["poll", "auto"] {
+        let text = scan(&scratch, &["--config", &file, "--io", io]).expect(1).stdout;
+        assert!(text.contains("in local/add") && text.contains("in remote/sum"), "{text}");
+    }
+    assert!(remote.log().iter().any(|event| event["headers"]["x-team"] == "blue"));
+    assert_eq!(scratch.state_files(), state);
+}
+
+#[test]
+fn a_command_without_its_dashes_gets_a_tip() {
+    let scratch = Scratch::new();
+    for verb in ["scan", "stdio", "serve"] {
+        assert!(scratch.run(&[verb, "npx", "-y", "files"]).expect(2).stderr.contains("put `--`"));
+    }
+}
+
+#[test]
+fn a_token_given_in_place_of_its_variable_is_not_repeated() {
+    let scratch = Scratch::new();
+    let remote = scratch.mock("remote", json!({ "http": "stateless" })).entry();
+    let complaint = |variable| {
+        let args = ["--upstream", remote["url"].as_str().unwrap(), "--bearer-env", variable];
+        scan(&scratch, &args).expect(2).stderr
+    };
+    assert!(complaint("WIKI_TOKEN").contains("WIKI_TOKEN is not set"));
+    assert!(!complaint("open-sesame").contains("sesame"));
 }
 
 #[test]

@@ -23,7 +23,7 @@ fn verify(scratch: &Scratch, policy: &str, server: Value) -> Vec<String> {
         "--policy",
         policy,
         "--server",
-        &scratch.write("server.json", server.to_string()),
+        &scratch.write("le serveur é.json", format!("\u{feff}{server:#}\n").replace('\n', "\r\n")),
     ]);
     let answer = run.json();
     assert_eq!(
@@ -138,4 +138,16 @@ fn the_proxy_and_evaluate_enforce_the_snapshot() {
 
     let asking = policy(&scratch, "decision: require_approval");
     assert_eq!(refusal(&proxied(&asking, "other")), "APPROVAL_REQUIRED");
+}
+
+#[test]
+fn lint_warns_of_a_snapshot_that_would_refuse_every_call() {
+    let scratch = Scratch::new();
+    let policy = scratch.policy("rules: { server_trust: { snapshot: trust.json } }");
+    let lint = || scratch.run(&["lint", &policy]).expect(0).stdout;
+    assert!(lint().contains("policy.yaml:3: the trust snapshot cannot be read"));
+    scratch.write("trust.json", "// Mine.\n{ \"entries\": [] }");
+    assert!(lint().contains("no comments"));
+    scratch.write("trust.json", "{ \"entries\": [] }");
+    assert!(!lint().contains("warning"));
 }

@@ -146,6 +146,16 @@ fn a_listener_captures_many_servers_behind_one_endpoint() {
 }
 
 #[test]
+fn audit_mode_replays_to_the_same_verdicts() {
+    let scratch = Scratch::new();
+    let capture = captured(&scratch, Era::Legacy, json!("dual"));
+    let audited =
+        scratch.run(&["replay", &capture, "--mode", "audit", "--format", "json"]).expect(0).json();
+    assert_eq!(audited["mode"], "audit");
+    assert!(decisions(&audited, |_| true).contains(&"run_shell: deny".to_owned()));
+}
+
+#[test]
 fn a_capture_reads_the_same_however_it_was_saved_or_cut() {
     let scratch = Scratch::new();
     let capture = captured(&scratch, Era::Legacy, json!("dual"));

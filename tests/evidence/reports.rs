@@ -107,3 +107,19 @@ fn a_drafted_policy_allows_what_ran_cleanly_and_nothing_else() {
     let replies = session(&scratch, &["--policy", &policy], &mixed_calls());
     assert!(replies[1]["result"].is_object() && refusal(&replies[2]) == "PERMISSION_DENIED");
 }
+
+#[test]
+fn an_output_file_is_replaced_only_by_a_whole_and_private_report() {
+    use std::fs;
+    use std::os::unix::fs::PermissionsExt;
+
+    let scratch = recorded(&[]);
+    let file = scratch.write("mine.yaml", "extends: strict");
+    scratch.run(&["report", "--format", "policy", "--output", &file]).expect(2);
+    assert_eq!(fs::read_to_string(&file).unwrap(), "extends: strict");
+    let printed = scratch.run(&["report"]).expect(0).stdout;
+    scratch.run(&["report", "--output", &file]).expect(0);
+    assert_eq!(fs::read_to_string(&file).unwrap(), printed);
+    assert_eq!(fs::metadata(&file).unwrap().permissions().mode() & 0o777, 0o600);
+    scratch.run(&["report", "--output", "/dev/null"]).expect(0);
+}

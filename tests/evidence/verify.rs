@@ -76,6 +76,8 @@ fn a_checkpoint_shows_a_truncation_that_the_head_was_made_to_match() {
     let checkpoint = scratch.path("checkpoint.json");
     scratch.run(&["audit", "checkpoint", "--output", &checkpoint]).expect(0);
     verification(&scratch, &["--checkpoint", &checkpoint], 0);
+    let on_windows = fs::read_to_string(checkpoint).unwrap().replace('\n', "\r\n");
+    let checkpoint = scratch.write("repère 1.json", format!("\u{feff}{on_windows}"));
 
     earlier.iter().for_each(|(path, bytes)| fs::write(path, bytes).unwrap());
     verification(&scratch, &[], 0);

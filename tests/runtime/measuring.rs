@@ -57,6 +57,13 @@ fn the_demo_allows_redacts_refuses_and_verifies_on_a_home_of_its_own() {
 }
 
 #[test]
+fn the_demos_own_choice_of_backend_reaches_its_gateway() {
+    let scratch = Scratch::new();
+    let mut demo = scratch.ravelin(&["demo", "--io", "poll"]);
+    assert!(demo.env("RAVELIN_IO", "no such backend").output().unwrap().status.success());
+}
+
+#[test]
 fn stdio_is_measured_beside_a_direct_call_and_a_bare_relay() {
     on_both_backends(|scratch| {
         let report = bench(scratch, "--in-flight 4 --plot plot.svg", &[]).expect(0).json();

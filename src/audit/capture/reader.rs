@@ -39,8 +39,13 @@ impl<R: Read> Iterator for Reader<R> {
                 Err(error) => return Some(Err(Error::at(&self.path)(error))),
             };
             if !line.is_empty() {
-                let malformed = |cause| {
-                    Error::malformed(&self.path, EXPECTED, format!("line {}: {cause}", self.number))
+                let malformed = |cause: serde_json::Error| {
+                    let place = format!(" at line {} ", self.number);
+                    Error::malformed(
+                        &self.path,
+                        EXPECTED,
+                        cause.to_string().replace(" at line 1 ", &place),
+                    )
                 };
                 return Some(serde_json::from_slice(line).map_err(malformed));
             }

@@ -7,9 +7,8 @@ use std::path::{Path, PathBuf};
 use clap::{ArgGroup, Subcommand};
 use jiff::Timestamp;
 
-use super::destination;
 use crate::audit::{self, Checkpoint, PublicKey, Recorder, Selection, Signed, Trail, Verification};
-use crate::cli::output::{Format, printable};
+use crate::cli::output::{Format, printable, write_to};
 use crate::cli::{Exit, Failure};
 use crate::engine::journal::RecordId;
 use crate::report::{counted, parse_time};
@@ -21,7 +20,7 @@ pub enum Command {
     Verify {
         /// A pack, or a copy of a state folder [default: the state folder]
         path: Option<PathBuf>,
-        /// Also check that everything in this checkpoint is still there
+        /// Also check that everything in this checkpoint is still there. For a pack, only its key is used
         #[arg(long, value_name = "FILE")]
         checkpoint: Option<PathBuf>,
         /// The public key to trust, as a file or in hexadecimal [default: the checkpoint's, else the trail's own]
@@ -71,8 +70,7 @@ impl Command {
             Self::Checkpoint { output, .. } => {
                 let checkpoint =
                     serde_json::to_string_pretty(&Recorder::open(&Home::open()?)?.checkpoint()?)?;
-                let mut out = destination(output.as_deref())?;
-                writeln!(out, "{checkpoint}").and_then(|()| out.flush())?;
+                write_to(output.as_deref(), |out| Ok(writeln!(out, "{checkpoint}")?))?;
                 Ok(Exit::Success)
             }
             Self::Pack { session, since, until, record, output, format } => {

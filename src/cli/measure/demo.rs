@@ -3,6 +3,7 @@
 use clap::Args;
 
 use crate::bench::demo::{Demo, Outcome, Step};
+use crate::cli::flags::BackendArgs;
 use crate::cli::output::{Format, printable};
 use crate::cli::{Exit, Failure};
 
@@ -10,6 +11,8 @@ const WIDTH: usize = 78;
 
 #[derive(Args)]
 pub struct DemoArgs {
+    #[command(flatten)]
+    backend: BackendArgs,
     #[arg(long, default_value = "text")]
     format: Format,
 }
@@ -17,7 +20,8 @@ pub struct DemoArgs {
 impl DemoArgs {
     pub fn run(self) -> Result<Exit, Failure> {
         let scratch = tempfile::Builder::new().prefix("ravelin-demo-").tempdir()?;
-        let demo = Demo::run(&std::env::current_exe()?, &scratch.path().join("home"))?;
+        let demo =
+            Demo::run(&std::env::current_exe()?, &scratch.path().join("home"), self.backend.io)?;
         self.format.print(&demo, story)?;
         Ok(if demo.went_as_told() { Exit::Success } else { Exit::Findings })
     }

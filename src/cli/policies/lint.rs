@@ -11,6 +11,7 @@ use super::File;
 use crate::cli::output::{Format, print_json};
 use crate::cli::{Exit, Failure};
 use crate::engine::journal::Discard;
+use crate::engine::trust::{Distrust, Snapshot};
 use crate::engine::{Action, Client, Engine, Finding, Scope, Server, Services, Unproxied};
 use crate::frame::{OwnedFrame, Surrogates};
 use crate::gateway::config::{Config, load_policy, read_text};
@@ -97,7 +98,7 @@ impl Report {
                 load_policy(spec, None)?
             }
         };
-        self.warnings.extend(loaded.warnings);
+        self.warnings.extend(loaded.warnings.into_iter().chain(unusable_snapshot(&loaded.policy)));
         Ok(Some(loaded.policy))
     }
 
@@ -141,6 +142,17 @@ impl Report {
     }
 }
 
+/// The policy loads without its snapshot, and then trusts no server.
+fn unusable_snapshot(policy: &Policy) -> Option<Diagnostic> {
+    let trust = &policy.rules.server_trust;
+    let distrust = match trust.text.as_ref().filter(|_| trust.enabled)? {
+        Ok(text) => Snapshot::parse(text).err()?,
+        Err(cause) => Distrust::SnapshotMissing(cause.clone()),
+    };
+    let origin = policy.origin_of(&["rules", "server_trust", "snapshot"])?.clone();
+    Some(Diagnostic::new(origin, distrust.to_string(), "mend it; until then no server is trusted"))
+}
+
 /// Each test is a run of its own, so that none counts towards another's limits or labels.
 fn judge(
     engine: &mut Engine,
@@ -173,11 +185,7 @@ fn judge(
 
 impl Outcome {
     fn of(test: &Test, findings: &[Finding]) -> Self {
-        let got = match findings.iter().map(|finding| finding.action).max() {
-            Some(Action::Deny) => Decision::Deny,
-            Some(Action::Ask) => Decision::RequireApproval,
-            _ => Decision::Allow,
-        };
+        let got = Action::decision(findings.iter().map(|finding| finding.action));
         let reason = |finding: &Finding| {
             let origin =
                 finding.origin.as_ref().map(|origin| format!(" ({origin})")).unwrap_or_default();

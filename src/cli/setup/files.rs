@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use clap::Args;
 use serde::Serialize;
 
+use crate::cli::flags::real_project;
 use crate::cli::output::{Format, print_json, print_text, printable};
 use crate::cli::registry::Terminal;
 use crate::cli::{Exit, Failure};
@@ -26,10 +27,7 @@ pub struct Files {
 
 impl Files {
     pub(super) fn places(&self) -> Result<Places, Failure> {
-        let project = self.project.canonicalize().map_err(|cause| {
-            Failure::bad_input(format!("--project {}: {cause}", self.project.display()))
-        })?;
-        Ok(Places::new(project)?)
+        Ok(Places::new(real_project(&self.project)?)?)
     }
 
     /// The named files; or else those that are found, and `others`.
@@ -91,7 +89,8 @@ impl Batch {
 
     /// Shows the plans, and says whether to carry them out.
     pub fn confirm(&self, consent: &Consent) -> Result<bool, Failure> {
-        if consent.format == Format::Text {
+        let only_errors = self.files.is_empty() && !self.errors.is_empty();
+        if consent.format == Format::Text && !only_errors {
             print_text(&self.describe())?;
         }
         if consent.dry_run || !self.has_changes() || consent.yes {
@@ -144,7 +143,7 @@ impl Batch {
     }
 
     fn describe(&self) -> String {
-        if self.files.is_empty() && self.errors.is_empty() {
+        if self.files.is_empty() {
             return "No client's config was found. Name the files, or the project's folder with --project.".into();
         }
         let mut text = String::new();

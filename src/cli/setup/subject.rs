@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use clap::Parser;
 use url::Url;
 
-use crate::cli::proxy::ServerArgs;
+use crate::cli::server::ServerArgs;
 use crate::clients::{ConfigFile, Entry, Launch, Places, Unresolved, Variables, Wrapper};
 use crate::gateway::Servers;
 use crate::gateway::config::{Endpoint, ServerConfig};

@@ -14,6 +14,8 @@ use crate::engine::{self, Action, Client, Scope, Server};
 use crate::gateway::config::ServerConfig;
 use crate::gateway::{ProbeError, probe};
 use crate::policy::{Decision, Effect, Mode, Policy, Rule};
+use crate::report::counted;
+use crate::runtime::Choice;
 use crate::store::Home;
 
 #[derive(Default)]
@@ -82,9 +84,10 @@ impl Survey {
     }
 
     pub fn summary(&self) -> String {
-        let mut text = format!("{} tools in {}", self.tools, ByteSize::b(self.bytes as u64));
+        let mut text =
+            format!("{} in {}", counted(self.tools as u64, "tool"), ByteSize::b(self.bytes as u64));
         if !self.asking.is_empty() {
-            let _ = write!(text, ", of which {} ask before they run", self.asking.len());
+            let _ = write!(text, ", of which {} would ask before running", self.asking.len());
         }
         text
     }
@@ -106,7 +109,7 @@ pub(super) fn list_tools(
     let spinner =
         ProgressBar::new_spinner().with_message(format!("Starting {}", printable(&config.name)));
     spinner.enable_steady_tick(Duration::from_millis(120));
-    let probed = probe(config, Arc::clone(policy), home, PATIENCE);
+    let probed = probe(config, Arc::clone(policy), home, Choice::Poll, PATIENCE);
     spinner.finish_and_clear();
     probed.map(|probed| probed.catalog)
 }

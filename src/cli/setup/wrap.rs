@@ -14,6 +14,7 @@ use crate::cli::registry::Terminal;
 use crate::cli::{Exit, Failure};
 use crate::clients::{Backups, Client, ClientError, ConfigFile, Guard, Places};
 use crate::gateway::config::load_policy;
+use crate::policy::values::absolute;
 use crate::policy::{Bundled, Mode};
 use crate::store::Home;
 use crate::transport::http::oauth::Vault;
@@ -91,7 +92,7 @@ fn guard<'a>(
 ) -> Result<Guard<'a>, Failure> {
     let policy = match &args.policy {
         Some(bundled) if Bundled::from_name(bundled).is_some() => bundled.into(),
-        Some(path) => std::path::absolute(path).map_err(Failure::bad_input)?,
+        Some(path) => absolute(path.as_ref()),
         None => own_policy(home, places),
     };
     // A policy that does not load would take every server down with it.

@@ -12,12 +12,14 @@ use crate::engine::Action;
 use crate::engine::journal::{Kind, RecordId};
 use crate::frame::printable;
 use crate::mcp::Code;
-use crate::policy::Decision;
+use crate::policy::{Decision, Mode, Policy};
 use crate::report::words::counted;
 
 #[derive(Debug, Serialize)]
 pub struct Replay {
     pub policy: String,
+    /// The verdicts are the same in either, but audit mode would act on none.
+    pub mode: Mode,
     pub captured_policies: Vec<String>,
     pub calls: u64,
     pub differences: u64,
@@ -61,9 +63,10 @@ pub(super) struct Comparison {
 type Key = (Kind, [String; 3], [Option<String>; 2], Option<u64>);
 
 impl Comparison {
-    pub fn new(policy: &str) -> Self {
+    pub fn new(policy: &Policy) -> Self {
         let replay = Replay {
-            policy: policy.to_owned(),
+            policy: policy.name.clone(),
+            mode: policy.mode,
             captured_policies: Vec::new(),
             calls: 0,
             differences: 0,
@@ -162,11 +165,7 @@ impl Row {
 }
 
 fn verdict(rules: &[Reason]) -> Decision {
-    match rules.iter().map(|reason| reason.action).max() {
-        Some(Action::Deny) => Decision::Deny,
-        Some(Action::Ask) => Decision::RequireApproval,
-        _ => Decision::Allow,
-    }
+    Action::decision(rules.iter().map(|reason| reason.action))
 }
 
 fn names(rules: &[Reason]) -> BTreeSet<&'static str> {
@@ -216,7 +215,11 @@ impl fmt::Display for Replay {
         let (calls, differences) =
             (counted(self.calls, "call"), counted(self.differences, "difference"));
         write!(f, "{calls} replayed under {policy}: {differences} from what was decided")?;
-        if captured.is_empty() { writeln!(f, ".") } else { writeln!(f, " under {captured}.") }
+        if captured.is_empty() { writeln!(f, ".") } else { writeln!(f, " under {captured}.") }?;
+        match self.mode {
+            Mode::Audit => writeln!(f, "In audit mode, no message would be changed or blocked."),
+            Mode::Enforce => Ok(()),
+        }
     }
 }
 

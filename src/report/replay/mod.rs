@@ -34,7 +34,7 @@ pub fn run(
     lines: impl Iterator<Item = Result<Line, crate::audit::Error>>,
     policy: Policy,
 ) -> Result<Replay, Error> {
-    let mut comparison = Comparison::new(&policy.name);
+    let mut comparison = Comparison::new(&policy);
     let mut stage = Stage::new(policy)?;
     for line in lines {
         let Line { at_us, event } = line?;

@@ -1,7 +1,5 @@
 //! A catalog that was saved to a file, in any of the shapes in which people save one.
 
-use std::io::Read;
-
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
@@ -10,17 +8,12 @@ use crate::engine::Server;
 use crate::frame::{OwnedFrame, ScanError, Surrogates};
 use crate::mcp::{Id, Method, compose};
 
-const FILE_MIB: u64 = 64;
 const LISTS: [Method; 4] =
     [Method::ListTools, Method::ListPrompts, Method::ListResources, Method::ListTemplates];
 
 #[derive(Debug, thiserror::Error)]
 pub enum FileError {
-    #[error("{0}")]
-    Unreadable(#[from] std::io::Error),
-    #[error("it is larger than {FILE_MIB} MiB")]
-    TooLarge,
-    #[error("it is not a list of tools in JSON: {0}")]
+    #[error("it is not a list of tools in plain JSON, without comments or trailing commas: {0}")]
     Malformed(#[from] serde_json::Error),
     #[error("{0}")]
     Refused(#[from] ScanError),
@@ -53,11 +46,7 @@ struct Contents<'a> {
 }
 
 impl Offer {
-    pub fn read(server: Server, file: impl Read) -> Result<Self, FileError> {
-        let mut text = String::new();
-        if file.take(FILE_MIB << 20).read_to_string(&mut text)? as u64 == FILE_MIB << 20 {
-            return Err(FileError::TooLarge);
-        }
+    pub fn parse(server: Server, text: &str) -> Result<Self, FileError> {
         let text = text.trim_start_matches('\u{feff}');
         let mut contents = Contents::default();
         for value in serde_json::Deserializer::from_str(text).into_iter() {

@@ -7,8 +7,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-pub use self::file::FileError;
-pub use self::issue::{Issue, Span};
+pub use self::issue::Issue;
 use crate::engine::{Lexical, Server, Ticket};
 use crate::frame::{Json, OwnedFrame};
 use crate::gateway::rehearsal::{Rehearsal, Role};
@@ -41,7 +40,7 @@ pub struct Scan {
 pub struct Size {
     pub name: String,
     pub tools: usize,
-    /// Of the tools' definitions, which a client puts into the model's context.
+    /// Of the tools' definitions without layout, which a client puts into the model's context.
     pub bytes: usize,
     pub pages: usize,
     /// The tools that a client would be shown.
@@ -117,7 +116,8 @@ impl Size {
         match reply.method {
             Method::ListTools => {
                 self.tools += entries.len();
-                self.bytes += entries.items().map(|tool| tool.raw().len()).sum::<usize>();
+                self.bytes +=
+                    entries.items().map(|tool| tool.to_value().to_string().len()).sum::<usize>();
                 self.pages += 1;
             }
             Method::ListPrompts => self.prompts += entries.len(),

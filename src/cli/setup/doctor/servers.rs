@@ -11,6 +11,7 @@ use crate::cli::setup::survey::{self, Survey};
 use crate::clients::{Backups, ConfigFile, Entry, Places, Wrapper, unpinned_package};
 use crate::gateway::config::{Config, Endpoint, ServerConfig};
 use crate::policy::Policy;
+use crate::report::counted;
 use crate::runtime::Launch;
 use crate::store::{Home, Store};
 use crate::transport::http::oauth::Vault;
@@ -242,8 +243,10 @@ impl Patient {
             }
         }
         if survey.unapproved > 0 {
-            let message =
-                format!("{} tools are not offered until they are approved", survey.unapproved);
+            let message = format!(
+                "not offered until approved: {}",
+                counted(survey.unapproved as u64, "tool")
+            );
             report.add(
                 Status::Warn,
                 subject,
