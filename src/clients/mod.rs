@@ -5,6 +5,7 @@
 mod backup;
 mod document;
 mod entry;
+mod file;
 mod hook;
 mod launcher;
 mod locations;
@@ -20,8 +21,9 @@ use std::path::PathBuf;
 
 pub use self::backup::Backups;
 pub use self::entry::{Entry, Launch, Wrapper, is_gateway};
+pub use self::file::ConfigFile;
 pub use self::launcher::unpinned_package;
-pub use self::locations::{Client, ConfigFile, Places};
+pub use self::locations::{Client, Places};
 pub use self::plan::{Change, Plan, Skip};
 pub use self::variables::{Unresolved, Variables};
 pub use self::wrap::Guard;
