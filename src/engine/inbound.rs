@@ -13,7 +13,7 @@ use super::sweep::{Sender, Sweep};
 use super::{Catalog, Engine, Memory, Scope, Ticket, Verdict};
 use super::{asking, masking};
 use crate::frame::Json;
-use crate::mcp::{Message, Method, Shape};
+use crate::mcp::{Message, Method, Shape, code};
 
 impl Engine {
     /// Judges the result or error that answers the request of `ticket`.
@@ -28,8 +28,7 @@ impl Engine {
         let mut case = Case::new(world, scope, message, ticket.tool_name());
         let list = message.result().and_then(|result| result.get(ticket.method.list_member()?));
         case.budget.extend(list.map_or(0, Json::len));
-        let inputs = message.result().and_then(|result| result.get("inputRequests"));
-        check_inputs(&mut case, inputs);
+        let (asked_method, asked) = check_asks(&mut case, message).unzip();
         let sweep = reader.sweep(&case, Sender::Server);
         let judged = sweep.and_then(|sweep| {
             inspect_reply(&mut case, catalog, ticket, sweep, memory)?;
@@ -37,8 +36,7 @@ impl Engine {
         });
         case.stop_clock(judged);
 
-        let settled =
-            ask_about(&mut case, asked_method(inputs), inputs, sweep, recorder.journal.as_ref());
+        let settled = ask_about(&mut case, asked_method, asked, sweep, recorder.journal.as_ref());
         let result = sweep.ok().and_then(|sweep| sweep.payload);
         if ticket.method == Method::CallTool && case.passes() {
             rate_limit::count_output(&case, &mut memory.counters);
@@ -54,8 +52,18 @@ impl Engine {
 
     /// Judges a server's own request or notification.
     pub fn server_message<'f>(&mut self, scope: &Scope<'_>, message: Message<'f>) -> Verdict<'f> {
+        self.server_message_about(scope, None, message)
+    }
+
+    /// The same for one that may carry the result of a `call`, as news of a task does.
+    pub fn server_message_about<'f>(
+        &mut self,
+        scope: &Scope<'_>,
+        call: Option<&Ticket>,
+        message: Message<'f>,
+    ) -> Verdict<'f> {
         let (world, Bench { reader, memory, recorder }) = self.take_bench();
-        let mut case = Case::new(world, scope, message, None);
+        let mut case = Case::new(world, scope, message, call.and_then(Ticket::tool_name));
         let is_request = message.shape() == Shape::Request;
         let is_routine = !is_request
             || matches!(message.method(), Method::Ping | Method::ListRoots | Method::GetTask);
@@ -66,13 +74,10 @@ impl Engine {
         check_inputs(&mut case, message.param("inputRequests"));
         let sweep = reader.sweep(&case, Sender::Server);
         let judged = sweep.and_then(|sweep| {
-            secret_redaction::redact(&mut case, sweep, None, &mut memory.handles)?;
-            result_injection::check(
-                &mut case,
-                sweep,
-                if is_request { Remedy::Refuse } else { Remedy::DropText },
-                None,
-            )
+            secret_redaction::redact(&mut case, sweep, call, &mut memory.handles)?;
+            let remedy = if is_request { Remedy::Refuse } else { Remedy::DropText };
+            result_injection::check(&mut case, sweep, remedy, None)?;
+            call.map_or(Ok(()), |call| memory.flow.observe(&mut case, call.method, sweep))
         });
         case.stop_clock(judged);
 
@@ -143,7 +148,18 @@ fn inspect_reply(
     result_injection::check(case, sweep, remedy, judged_apart)
 }
 
-/// From 2026-07-28 a server's requests travel inside its results, and `methods` applies there too.
+/// A reply can hold requests to the client, and `methods` applies to those too: `inputRequests`, and
+/// the error that has a legacy client open a URL. Gives what a person would be asked about.
+fn check_asks<'f>(case: &mut Case<'_>, reply: Message<'f>) -> Option<(&'f str, Json<'f>)> {
+    if reply.error_code() == Some(code::URL_ELICITATION_REQUIRED) {
+        capability_grant::check_method(case, Method::Elicit.name(), Sender::Server);
+        return Some((Method::Elicit.name(), reply.error()?));
+    }
+    let inputs = reply.result()?.get("inputRequests");
+    check_inputs(case, inputs);
+    asked_method(inputs).zip(inputs)
+}
+
 fn check_inputs(case: &mut Case<'_>, inputs: Option<Json<'_>>) {
     for (_, input) in inputs.into_iter().flat_map(Json::members) {
         // A client that matches keys whatever their case would read another method than the one judged.

@@ -9,6 +9,7 @@ use super::from_client::answer_empty;
 use super::{
     Action, ClientKey, Context, Delivery, Incoming, Route, Session, Status, capabilities, translate,
 };
+use crate::engine::Verdict;
 use crate::frame::Json;
 use crate::mcp::{Code, Era, Id, Message, Method, compose, meta};
 
@@ -236,13 +237,18 @@ impl Session {
             .and_then(Json::as_str)
             .unwrap_or_default();
         let legacy_server = self.link.era() != Some(Era::Modern);
+        let call = self.tasks.call_of(&notice).filter(|_| method == Method::TaskChanged);
         for Listener { route, id, filter, .. } in
             self.subscriptions.listeners.iter().filter(|listener| listener.acknowledged)
         {
             // With no era to cross and nobody else to tell, the client gets what it would directly.
             let direct = legacy_server && id.is_none();
             if (filter.wants(method, subject) || (direct && !self.shared))
-                && let Some(cleared) = self.judge_notice(cx, *route, notice)
+                && let Verdict::Allow(cleared, ()) = cx.engine.server_message_about(
+                    &self.parties.scope(cx, route.client),
+                    call,
+                    notice,
+                )
             {
                 let outgoing = if direct {
                     cleared.into()

@@ -66,6 +66,12 @@ impl Tasks {
             .map(|task| &task.ticket)
     }
 
+    /// The ticket of the call that started the task which a notification is about.
+    pub(super) fn call_of(&self, notice: &Message<'_>) -> Option<&Ticket> {
+        let id = notice.param("taskId")?.as_str()?;
+        self.0.iter().find(|task| task.id == id).map(|task| &task.ticket)
+    }
+
     pub(super) fn owner(&self, task: &str) -> Option<ClientKey> {
         self.0.iter().find(|known| known.id == task).map(|task| task.client)
     }
