@@ -40,13 +40,13 @@ pub(super) struct Asker<'a> {
 /// Why a payload cannot be judged. None of these repeats any of it.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Malformed {
-    #[error("the input is empty")]
+    #[error("the input is empty; give one JSON object")]
     Empty,
     #[error("the input is larger than the limit of {0} bytes (`limits.message_bytes`)")]
     TooLarge(usize),
     #[error("the input cannot be read: {0}")]
     Unreadable(String),
-    #[error("the input cannot be read: {0}")]
+    #[error("the input cannot be read: {0}{hint}", hint = syntax_hint(.0))]
     Json(#[from] ScanError),
     #[error("the string in `arguments` cannot be read: {0}")]
     ArgumentsText(ScanError),
@@ -62,7 +62,7 @@ pub enum Malformed {
     TooLong(&'static str, usize),
     #[error("the server has neither a `server_id` nor a `server_name`")]
     NoServer,
-    #[error("the body has no `call`")]
+    #[error(r#"the body has no `call`; send {{"adapter": ..., "call": THE_PAYLOAD}}"#)]
     NoCall,
     #[error("the call names no tool in `{}`; is it meant for another adapter?", .0.join("` or `"))]
     NoName(&'static [&'static str]),
@@ -78,6 +78,13 @@ pub enum Malformed {
     McpName,
     #[error("`adapter` must be one of mcp, openai, anthropic, langchain and claude_code")]
     UnknownAdapter,
+}
+
+fn syntax_hint(error: &ScanError) -> &'static str {
+    match error {
+        ScanError::Syntax(_) => "; JSON has no comments or trailing commas",
+        _ => "",
+    }
 }
 
 impl Question {
@@ -111,11 +118,12 @@ impl Question {
                 *slot = given.text(key)?.map(str::to_owned).or(slot.take());
             }
         }
+        let call = body.get("call")?.ok_or(Malformed::NoCall)?;
         // A payload that has a `call` beside a tool's name could be read either way.
         for key in ["name", "tool", "tool_name", "function", "params"] {
             body.get(key)?.map_or(Ok(()), |_| Err(Malformed::Both("call", key)))?;
         }
-        Self::translate(body.get("call")?.ok_or(Malformed::NoCall)?, adapter, context)
+        Self::translate(call, adapter, context)
     }
 
     fn translate(

@@ -72,6 +72,7 @@ fn a_bad_body_is_a_denial_that_names_its_cause() {
     for (sent, status, cause) in [
         (json!({}), 400, "no `call`"),
         (json!({ "adapter": "other", "call": {} }), 400, "`adapter` must be"),
+        (json!({ "name": "read_a" }), 400, "has no `call`"),
         (
             json!({ "call": call("read_a", json!({})), "context": { "job_id": 7 } }),
             400,

@@ -57,6 +57,8 @@ impl Refused {
             Self::Http(Rejection::Host) => " The operator can allow it with --allow-host.",
             Self::Http(Rejection::Origin) => " The operator can allow it with --allow-origin.",
             Self::Http(Rejection::Token) => " The operator has it from `ravelin token`.",
+            Self::Http(Rejection::NotFound) => " MCP is served at /mcp, as Streamable HTTP.",
+            Self::UnknownServer => " /healthz lists them, given the token.",
             _ => "",
         };
         let message = format!("Ravelin refused the request: {self}.{remedy}");

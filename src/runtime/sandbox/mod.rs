@@ -49,9 +49,9 @@ impl Default for Network {
 pub enum SandboxError {
     #[error("it needs {0}, which this system lacks. Remove `sandbox` to run the server unconfined")]
     Unsupported(&'static str),
-    #[error("its root {} cannot be used: {cause}", root.display())]
+    #[error("its root {} cannot be used: {cause}. Create it, or take it out of the sandbox's roots", root.display())]
     Root { root: PathBuf, cause: io::Error },
-    #[error("its root {} is part of the gateway's own state, which no server may reach", .0.display())]
+    #[error("its root {} is part of the gateway's own state, which no server may reach. Take it out of the sandbox's roots", .0.display())]
     ProtectedRoot(PathBuf),
     #[error("its package could not be installed. {0}")]
     Install(String),

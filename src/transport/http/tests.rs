@@ -70,7 +70,7 @@ impl Consumer for Recorder {
                 format!("{tag:?} {} {}", status.as_u16(), bytes.escape_ascii())
             }
             Event::Oversized { .. } => "oversized".into(),
-            Event::Failed { tag, error, .. } => {
+            Event::Failed { tag, error } => {
                 format!("{tag} failed (ran: {}): {error}", error.may_have_run())
             }
             Event::SessionExpired { tag, first } => format!("{tag:?} expired (first: {first})"),

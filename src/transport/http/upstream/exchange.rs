@@ -106,7 +106,7 @@ impl Exchange {
     }
 
     fn fail(&self, error: UpstreamError) {
-        self.link.consumer.handle(Event::Failed { tag: self.tag, kind: self.kind, error });
+        self.link.consumer.handle(Event::Failed { tag: self.tag, error });
     }
 
     async fn run(&mut self) -> Result<End, UpstreamError> {

@@ -89,7 +89,7 @@ pub enum Event<'a> {
     /// The two ends of a frame over the limit, on the stream that belongs to no request.
     Oversized { head: &'a [u8], tail: &'a [u8] },
     /// The post failed, or its exchange ended without [`Upstream::finish`]. Nothing more comes for it.
-    Failed { tag: u64, kind: Kind, error: UpstreamError },
+    Failed { tag: u64, error: UpstreamError },
     /// The server has forgotten the session, and did not act on the post `tag`. `first` is set once
     /// for each session: initialize again then, and otherwise only send the post again.
     SessionExpired { tag: Option<u64>, first: bool },
@@ -197,15 +197,15 @@ impl Upstream {
     pub fn send(&self, frame: Bytes, post: Post<'_>) {
         let link = &self.0;
         if !post.kind.is_request() && link.open_notices.get() >= MAX_OPEN_NOTICES {
-            let (consumer, Post { tag, kind, .. }) = (Rc::clone(&link.consumer), post);
+            let (consumer, tag) = (Rc::clone(&link.consumer), post.tag);
             spawn_local(async move {
-                consumer.handle(Event::Failed { tag, kind, error: UpstreamError::Backlog })
+                consumer.handle(Event::Failed { tag, error: UpstreamError::Backlog })
             });
             return;
         }
         let exchange = Exchange::new(Rc::clone(link), frame, post);
         if post.kind.is_request() {
-            link.requests.open(post.tag, post.kind, spawn_local(exchange.request()).abort_handle());
+            link.requests.open(post.tag, spawn_local(exchange.request()).abort_handle());
         } else {
             link.open_notices.update(|open| open + 1);
             spawn_local(exchange.notice());

@@ -6,20 +6,17 @@ use std::task::Waker;
 use hashbrown::HashMap;
 use tokio::task::AbortHandle;
 
-use super::Kind;
-
 #[derive(Default)]
 pub(super) struct Requests(RefCell<HashMap<u64, Open>>);
 
 struct Open {
-    kind: Kind,
     task: AbortHandle,
     on_finish: Option<Waker>,
 }
 
 impl Requests {
-    pub fn open(&self, tag: u64, kind: Kind, task: AbortHandle) {
-        self.0.borrow_mut().insert(tag, Open { kind, task, on_finish: None });
+    pub fn open(&self, tag: u64, task: AbortHandle) {
+        self.0.borrow_mut().insert(tag, Open { task, on_finish: None });
     }
 
     pub fn is_open(&self, tag: u64) -> bool {
@@ -48,10 +45,10 @@ impl Requests {
         }
     }
 
-    pub fn cancel_all(&self) -> Vec<(u64, Kind)> {
+    pub fn cancel_all(&self) -> Vec<u64> {
         let cancel = |(tag, open): (u64, Open)| {
             open.task.abort();
-            (tag, open.kind)
+            tag
         };
         self.0.take().into_iter().map(cancel).collect()
     }

@@ -199,12 +199,8 @@ pub(super) async fn open_2024_session(link: &Rc<Link>) -> Result<bool, UpstreamE
         let _ = stream.deliver(&rest);
         let _ = stream.read(body).await;
         // This stream was the session, and carried all its responses.
-        for (tag, kind) in stream.link.requests.cancel_all() {
-            stream.link.consumer.handle(Event::Failed {
-                tag,
-                kind,
-                error: UpstreamError::Unanswered,
-            });
+        for tag in stream.link.requests.cancel_all() {
+            stream.link.consumer.handle(Event::Failed { tag, error: UpstreamError::Unanswered });
         }
         stream.link.report_expiry(&session, None);
     });
