@@ -60,10 +60,8 @@ pub(in crate::engine) fn check_message(case: &mut Case<'_>, sweep: &Sweep) -> Re
 fn check_hit(case: &mut Case<'_>, hit: Hit<'_>, for_credential: Action) -> Result<(), Overrun> {
     let is_paging = hit.text.form == Form::Handle || detect::is_paging_name(hit.text.key_name());
     // A password has no format, and a tool that logs in cannot do without one.
-    let is_password = |found: &detect::Finding| {
-        found.label == "account-password"
-            || (found.label == "password" && hit.named.contains(found))
-    };
+    let is_password =
+        |found: &detect::Finding| found.label == "password" && hit.named.contains(found);
     let secret = hit.found.iter().find(|found| {
         found.kind == Kind::Secret
             && !is_password(found)
