@@ -79,6 +79,9 @@ impl Session {
         held: Box<Held>,
     ) {
         let id = request.id().and_then(Id::of).unwrap_or_else(Id::null);
+        // A shared server's request stays with the call that it was tied to, whoever calls meanwhile.
+        let tied = || self.parent_of(None, |_, relay| relay.away.is_none()).filter(|_| self.shared);
+        let parent = parent.or_else(tied);
         self.hold(
             cx,
             route,
