@@ -162,3 +162,70 @@ fn explosive_schemas_come_to_an_end() {
         with_schema(ALLOW_ALL, json!({ "$ref": "#", "properties": { "a": { "type": "string" } } }));
     assert_eq!(rig.call("echo", json!({ "a": 1 })).brief(), DENIED);
 }
+
+type Link = fn(Value) -> Value;
+
+/// A schema for `a` that goes through `links` definitions, each made by `link` around the next.
+fn chain(links: usize, link: Link, last: Value) -> Value {
+    let to = |n: usize| json!({ "$ref": format!("#/$defs/d{n}") });
+    let definitions = (0..links).map(|n| link(to(n + 1))).chain([last]).enumerate();
+    let definitions: Value = definitions.map(|(n, schema)| (format!("d{n}"), schema)).collect();
+    json!({ "properties": { "a": to(0) }, "$defs": definitions })
+}
+
+/// A test's thread has as much stack as a worker, and running out of it aborts the process.
+#[test]
+fn no_chain_of_references_runs_out_of_stack() {
+    let links: [(usize, Link); 8] = [
+        (670, |next| next),
+        (500, |next| json!({ "anyOf": [next, false] })),
+        (500, |next| json!({ "oneOf": [false, next] })),
+        (400, |next| json!({ "not": { "not": next } })),
+        (200, |next| json!({ "allOf": [next], "unevaluatedProperties": false })),
+        (19, |next| (0..96).fold(next, |inner, _| json!({ "if": true, "then": inner }))),
+        (17, |next| (0..110).fold(next, |inner, _| json!({ "items": inner }))),
+        (17, |next| (0..110).fold(next, |inner, _| json!({ "unevaluatedProperties": inner }))),
+    ];
+    let again = json!({ "type": "array", "items": { "$ref": "#/$defs/d0" } });
+    let nested = (0..120).fold(json!(1), |inner, _| json!([inner]));
+    for (most, link) in links {
+        let mut rig = with_schema(ALLOW_ALL, chain(most, link, again.clone()));
+        for value in [json!({ "b": 1 }), json!([1]), nested.clone()] {
+            rig.call("echo", json!({ "a": value }));
+            assert!(!format!("{:?}", rig.last_record()).contains("unusable"), "{most}");
+        }
+        let mut rig = with_schema(ALLOW_ALL, chain(3 * most, link, again.clone()));
+        assert!(rig.call("echo", json!({ "a": [] })).refusal().message.contains("could nest"));
+        assert_eq!(rig.call("sibling", json!({})).brief(), "sent");
+    }
+}
+
+#[test]
+fn a_recursive_schema_takes_a_value_as_deep_as_a_message_may_be() {
+    let tree = json!({ "anyOf": [{ "type": "integer" }, { "type": "array", "items": { "$ref": "#/$defs/d0" } }] });
+    let mut rig = with_schema(ALLOW_ALL, chain(0, |next| next, tree));
+    let nested = (0..120).fold(json!(1), |inner, _| json!([inner]));
+    assert_eq!(rig.call("echo", json!({ "a": nested })).brief(), "sent");
+}
+
+#[test]
+fn patterns_for_property_names_are_counted_before_they_are_compiled() {
+    for (count, outcome) in [(64, "sent"), (65, DENIED)] {
+        let patterns: Value = (0..count).map(|n| (format!("^p{n}$"), json!({}))).collect();
+        let mut rig = with_schema(ALLOW_ALL, json!({ "patternProperties": patterns }));
+        assert_eq!(rig.call("echo", json!({ "p1": 1 })).brief(), outcome);
+    }
+}
+
+#[test]
+fn only_a_few_large_patterns_are_compiled_and_any_number_may_be_unusable() {
+    let large = (0..40).map(|n| format!(r"^\p{{L}}{{3}}{n}$"));
+    let patterns = (0..40).map(|n| format!(r"(a)\1{n}")).chain(large).chain(["^small$".to_owned()]);
+    let property = |(n, pattern)| (format!("p{n}"), json!({ "pattern": pattern }));
+    let properties: Value = patterns.enumerate().map(property).collect();
+    let mut rig = with_schema(ALLOW_ALL, json!({ "properties": properties }));
+    let enforced =
+        (0..81).filter(|n| rig.call("echo", json!({ format!("p{n}"): "?" })).brief() == DENIED);
+    let enforced: Vec<_> = enforced.collect();
+    assert!(enforced.contains(&80) && (2..=17).contains(&enforced.len()), "{enforced:?}");
+}

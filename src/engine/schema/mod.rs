@@ -1,23 +1,22 @@
 //! A tool's JSON Schema, compiled to check frames in place.
 
+mod bounds;
 mod mismatch;
+mod patterns;
 mod repair;
 mod tape;
 
 use jsonschema::{Draft, PatternOptions, ValidationError, Validator};
 use serde_json::Value;
 
+use self::bounds::{MAX_NESTING, MAX_NODES, MAX_PROPERTY_PATTERNS};
 pub(super) use self::mismatch::Mismatch;
 use self::tape::{Pass, Stopped, Tape};
 use super::budget::{Budget, Overrun};
 use crate::frame::Json;
 
-/// Values and keys in one schema. Compiling cannot be interrupted, so its input is bounded instead.
-const MAX_NODES: usize = 50_000;
-/// Keywords that are given up on before the whole schema is. Each costs another compilation.
-const MAX_REPAIRS: usize = 16;
-/// The compiled size of one pattern, which bounds what it costs for each byte of a value.
-const MAX_PATTERN_BYTES: usize = 256 << 10;
+/// Compiling was measured to take up to 10 KiB for each level of nesting.
+const STACK_PER_LEVEL: usize = 32 << 10;
 
 pub(super) struct Schema {
     validator: Validator<Tape>,
@@ -37,6 +36,10 @@ pub(super) enum Formats {
 pub(super) enum Unusable {
     #[error("it has more than {MAX_NODES} values")]
     TooLarge,
+    #[error("its references could nest more than {MAX_NESTING} deep")]
+    TooEntangled,
+    #[error("it has more than {MAX_PROPERTY_PATTERNS} patterns for property names")]
+    TooManyPatterns,
     #[error("a reference in it leads nowhere, or outside the schema")]
     Reference,
     #[error("it is not valid JSON Schema")]
@@ -49,19 +52,12 @@ impl Schema {
             return Err(Unusable::TooLarge);
         }
         let mut document = schema.to_value();
-        let mut skipped = repair::tidy(&mut document);
+        let patterns = repair::tidy(&mut document);
+        let stack = (bounds::check(&document, patterns.admitted)? + 8) * STACK_PER_LEVEL;
         let drafts = repair::drafts(&mut document);
-        let mut repairs = 0..MAX_REPAIRS;
-        loop {
-            let error = match build_as_any(&document, &drafts, formats) {
-                Ok(validator) => return Ok(Self { validator, document, skipped }),
-                Err(error) => error,
-            };
-            if repairs.next().is_none() || !repair::drop_keyword(&mut document, &error) {
-                return Err(Unusable::from(&error));
-            }
-            skipped += 1;
-        }
+        let build = || build_as_any(&document, &drafts, formats).map_err(|it| Unusable::from(&it));
+        let validator = stacker::maybe_grow(stack, stack, build)?;
+        Ok(Self { validator, document, skipped: patterns.skipped })
     }
 
     pub(super) fn accepts(&self, value: Json<'_>, budget: &Budget<'_>) -> Result<bool, Overrun> {
@@ -100,7 +96,7 @@ fn build_as_any(
             .should_validate_formats(formats == Formats::Checked)
             .without_content_media_type_support("application/json")
             .without_content_encoding_support("base64")
-            .with_pattern_options(PatternOptions::regex().size_limit(MAX_PATTERN_BYTES))
+            .with_pattern_options(PatternOptions::regex().size_limit(patterns::MAX_BYTES))
             .build(document)
     };
     build(*first).or_else(|error| others.iter().find_map(|draft| build(*draft).ok()).ok_or(error))

@@ -1,11 +1,10 @@
 //! Real servers publish schemas with slips in them. Those that cannot let a wrong type or a missing
 //! field through are mended; a reference never is.
 
-use jsonschema::{Draft, ValidationError};
+use jsonschema::Draft;
 use serde_json::{Map, Value};
 
-/// Patterns in one schema that are compiled. Any further ones are left to the server.
-const MAX_PATTERNS: usize = 256;
+use super::patterns::Patterns;
 
 const ANNOTATIONS: &[&str] = &[
     "$comment",
@@ -28,8 +27,6 @@ const SCHEMA_MAPS: &[&str] = &[
 ];
 /// Keywords whose value is data.
 const DATA: &[&str] = &["const", "default", "enum"];
-/// What an engine that runs in linear time cannot do.
-const BACKTRACKING: &[&str] = &["(?=", "(?!", "(?<=", "(?<!"];
 
 /// The draft that the schema names, or else the default and those to fall back on.
 pub(super) fn drafts(document: &mut Value) -> (Draft, &'static [Draft]) {
@@ -48,30 +45,25 @@ pub(super) fn drafts(document: &mut Value) -> (Draft, &'static [Draft]) {
     (first, &[Draft::Draft7, Draft::Draft4])
 }
 
-/// Removes what asserts nothing, and patterns that cannot be used. Returns the number of the latter.
-pub(super) fn tidy(document: &mut Value) -> usize {
-    let (mut patterns, mut skipped) = (0, 0);
+/// Removes what asserts nothing, and patterns that cannot be used.
+pub(super) fn tidy(document: &mut Value) -> Patterns {
+    let mut patterns = Patterns::default();
     let mut pending = vec![document];
     while let Some(node) = pending.pop() {
         match node {
             Value::Array(items) => pending.extend(items),
             Value::Object(keywords) => {
                 keywords.retain(|keyword, value| !is_idle(keyword, value));
-                if let Some(pattern) = keywords.get("pattern").and_then(Value::as_str) {
-                    patterns += 1;
-                    if patterns > MAX_PATTERNS
-                        || BACKTRACKING.iter().any(|syntax| pattern.contains(syntax))
-                    {
-                        keywords.remove("pattern");
-                        skipped += 1;
-                    }
+                let pattern = keywords.get("pattern").and_then(Value::as_str);
+                if pattern.is_some_and(|pattern| !patterns.admit(pattern)) {
+                    keywords.remove("pattern");
                 }
                 push_subschemas(keywords, &mut pending);
             }
             _ => {}
         }
     }
-    skipped
+    patterns
 }
 
 fn is_idle(keyword: &str, value: &Value) -> bool {
@@ -93,15 +85,4 @@ fn push_subschemas<'a>(keywords: &'a mut Map<String, Value>, pending: &mut Vec<&
             pending.push(value);
         }
     }
-}
-
-/// Removes the pattern that `error` is about, if it is about one.
-pub(super) fn drop_keyword(document: &mut Value, error: &ValidationError<'_>) -> bool {
-    let Some(parent) = error.instance_path().as_str().strip_suffix("/pattern") else {
-        return false;
-    };
-    let keywords = document.pointer_mut(parent).and_then(Value::as_object_mut);
-    keywords.is_some_and(|keywords| {
-        keywords.remove("pattern").is_some_and(|pattern| pattern.is_string())
-    })
 }

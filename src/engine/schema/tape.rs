@@ -1,4 +1,4 @@
-//! Lets the validator read a frame where it lies, and stops it when time is up.
+//! Lets the validator read a frame where it lies, and stops it when time or stack runs out.
 
 use std::borrow::Cow;
 use std::cell::Cell;
@@ -13,6 +13,9 @@ use crate::frame::{Items, Json, Kind, Members};
 
 /// What one look at a node counts for in the budget.
 const STEP_COST: usize = 32;
+/// How much stack a pass may take. A recursive schema takes more for each level of its value, and
+/// a worker has 2 MiB.
+const MAX_STACK_BYTES: usize = 512 << 10;
 /// Arrays of strings up to this length are checked for repeats pair by pair, with no allocation.
 const PAIRWISE_ITEMS: usize = 32;
 
@@ -41,16 +44,17 @@ impl json::Json for Tape {
 pub(super) struct Pass<'a> {
     budget: &'a Budget<'a>,
     steps_left: Cell<usize>,
+    stack_start: usize,
     /// The indexes of strings that are read as the numbers they spell, in order.
     numeric: &'a [usize],
 }
 
-/// The pass used up its steps, or the message its budget.
+/// The pass used up its steps or its stack, or the message its budget.
 pub(super) struct Stopped;
 
 impl<'a> Pass<'a> {
     pub(super) fn new(budget: &'a Budget<'a>, steps: usize, numeric: &'a [usize]) -> Self {
-        Self { budget, steps_left: Cell::new(steps), numeric }
+        Self { budget, steps_left: Cell::new(steps), stack_start: stack_position(), numeric }
     }
 
     /// The validator cannot be asked to stop, and a server chooses the schema. So the node that it
@@ -66,11 +70,18 @@ impl<'a> Pass<'a> {
 
     #[inline]
     fn step(&self, steps: usize) {
-        match self.steps_left.get().checked_sub(steps) {
+        let has_stack = stack_position().abs_diff(self.stack_start) < MAX_STACK_BYTES;
+        match self.steps_left.get().checked_sub(steps).filter(|_| has_stack) {
             Some(left) if self.budget.spend(steps * STEP_COST).is_ok() => self.steps_left.set(left),
             _ => resume_unwind(Box::new(Stopped)),
         }
     }
+}
+
+#[inline]
+fn stack_position() -> usize {
+    let local = 0_u8;
+    (&raw const local).addr()
 }
 
 #[derive(Clone, Copy)]
