@@ -133,12 +133,7 @@ impl EvaluateArgs {
 
 /// Claude Code lets a call go on after any status but 2, so every failure ends with that one.
 fn run_hook(args: JudgeArgs) -> Result<Exit, Failure> {
-    std::panic::set_hook(Box::new(|_| give_up("it failed unexpectedly")));
-    let watchdog = std::thread::Builder::new().spawn(|| {
-        std::thread::sleep(HOOK_DEADLINE);
-        give_up(&format!("it reached no decision within {} seconds", HOOK_DEADLINE.as_secs()))
-    });
-    watchdog.map_err(Failure::bad_input)?;
+    block_unless_decided(HOOK_DEADLINE).map_err(Failure::bad_input)?;
     let (settings, pack_dir) = args.settings();
     let answer = hook::decide(
         Once::open(&settings, pack_dir).map_err(Failure::bad_input)?,
@@ -153,6 +148,16 @@ fn run_hook(args: JudgeArgs) -> Result<Exit, Failure> {
         give_up(&format!("its objection could not be written: {cause}"));
     }
     Ok(Exit::Success)
+}
+
+/// From here on, a panic or the deadline ends the process as a block.
+fn block_unless_decided(deadline: Duration) -> io::Result<()> {
+    std::panic::set_hook(Box::new(|_| give_up("it failed unexpectedly")));
+    let watchdog = std::thread::Builder::new().spawn(move || {
+        std::thread::sleep(deadline);
+        give_up(&format!("it reached no decision within {} seconds", deadline.as_secs()))
+    });
+    watchdog.map(drop)
 }
 
 fn give_up(why: &str) -> ! {
@@ -222,5 +227,35 @@ fn open(file: Option<&Path>) -> Result<Box<dyn Read>, Failure> {
             }
         },
         None => Ok(Box::new(io::stdin().lock())),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    #[ignore = "a process for the test below, which it ends"]
+    fn a_hook_that_panics() {
+        block_unless_decided(HOOK_DEADLINE).unwrap();
+        panic!("a fault");
+    }
+
+    #[test]
+    #[ignore = "a process for the test below, which it ends"]
+    fn a_hook_that_hangs() {
+        block_unless_decided(Duration::ZERO).unwrap();
+        std::thread::sleep(HOOK_DEADLINE);
+    }
+
+    #[test]
+    fn a_hook_blocks_the_call_when_it_panics_or_hangs() {
+        for (hook, why) in [("a_hook_that_panics", "failed"), ("a_hook_that_hangs", "no decision")]
+        {
+            let mut command = std::process::Command::new(std::env::current_exe().unwrap());
+            let ended = command.args([hook, "--ignored"]).output().unwrap();
+            assert_eq!(ended.status.code(), Some(2), "{ended:?}");
+            assert!(String::from_utf8_lossy(&ended.stderr).contains(why), "{ended:?}");
+        }
     }
 }

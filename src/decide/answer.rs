@@ -90,6 +90,13 @@ impl Answer {
         }
     }
 
+    /// Judging has panicked.
+    pub(super) fn failed(policy: &Policy) -> Self {
+        let why =
+            "Ravelin could not judge this call because of an internal error; please report it.";
+        Self::bare(policy, Decision::Deny).denied(Code::PermissionDenied, &why)
+    }
+
     pub fn is_malformed(&self) -> bool {
         self.exit_code == Self::MALFORMED
     }

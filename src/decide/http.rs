@@ -1,13 +1,15 @@
 //! `POST /v1/evaluate`, `/v1/evaluate/sse` and `/v1/evaluate/stream`. The listener has checked the
 //! Host, the Origin and the token.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use http::{Method, StatusCode};
-use tokio::sync::mpsc;
+use hyper::body::Body as _;
+use tokio::sync::{Semaphore, mpsc};
 use tokio::task::spawn_local;
 use tokio::time::timeout;
 
@@ -19,15 +21,17 @@ use crate::mcp::Code;
 use crate::policy::Decision;
 use crate::runtime::{aside, yield_now};
 use crate::transport::http::body::{self, Body};
+use crate::transport::http::headers::{self, JSON};
 use crate::transport::http::server::{self, Rejection, Request, Response};
-use crate::transport::http::{headers, sse};
+use crate::transport::http::sse;
 
-const JSON: &str = "application/json";
 const NDJSON: &str = "application/x-ndjson";
 /// How long a stream may go without a byte from its client, or without its answers being read.
 const STREAM_PATIENCE: Duration = Duration::from_secs(300);
 /// Answers that a stream keeps for a client that sends everything before it reads anything.
 const MAX_UNREAD: usize = 1 << 14;
+/// Bodies and lines over [`LARGE_FRAME`] that are held at once; the next waits unread.
+const MAX_LARGE_CALLS: usize = 16;
 /// Lines that a stream answers before the worker's other sessions get a turn.
 const LINES_IN_A_TURN: usize = 64;
 
@@ -47,6 +51,7 @@ struct Shared {
     status: VerdictStatus,
     packs: Option<Packs>,
     roots: Vec<PathBuf>,
+    large_calls: Semaphore,
 }
 
 /// One authenticated caller on one worker.
@@ -58,7 +63,8 @@ struct Caller {
 
 impl Api {
     pub fn new(status: VerdictStatus, packs: Option<Packs>, project: Option<PathBuf>) -> Self {
-        Self(Arc::new(Shared { status, packs, roots: super::root(project) }))
+        let large_calls = Semaphore::new(MAX_LARGE_CALLS);
+        Self(Arc::new(Shared { status, packs, roots: super::root(project), large_calls }))
     }
 
     pub async fn handle(self, hub: Hub, client: Client, request: Request) -> Response {
@@ -86,6 +92,10 @@ impl Api {
 
 impl Caller {
     async fn single(self, mut request: Request, respond: fn(Vec<u8>) -> Response) -> Response {
+        let _room = match request.body().size_hint().upper() {
+            Some(bytes) if bytes <= LARGE_FRAME as u64 => None,
+            _ => self.api.0.large_calls.acquire().await.ok(),
+        };
         let (answer, status) = match server::read_body(&mut request, self.limit()).await {
             Ok(body) => {
                 let answer = self.answer(Ok(body.into())).await;
@@ -135,7 +145,13 @@ impl Caller {
 
     async fn answer_lines(self, mut request: Request, answers: mpsc::Sender<Answer>) {
         let (mut lines, mut count) = (Lines { limit: self.limit(), ..Lines::default() }, 0_usize);
+        let mut room = None;
         while !lines.has_ended {
+            if lines.line.len() <= LARGE_FRAME {
+                room = None;
+            } else if room.is_none() {
+                room = self.api.0.large_calls.acquire().await.ok();
+            }
             let chunk = timeout(STREAM_PATIENCE, body::next_chunk(request.body_mut())).await;
             let Ok(Ok(chunk)) = chunk else { return };
             lines.has_ended = chunk.is_none();
@@ -170,7 +186,9 @@ impl Caller {
                 roots: &self.api.0.roots,
                 how: Unproxied::default(),
             };
-            asker.ask(engine, question.as_ref().map_err(Malformed::clone))
+            // A stream that merely ended would leave its later lines unanswered, under a 200.
+            let ask = || asker.ask(engine, question.as_ref().map_err(Malformed::clone));
+            catch_unwind(AssertUnwindSafe(ask)).unwrap_or_else(|_| Answer::failed(policy))
         });
         match self.api.0.packs.clone().filter(|_| Packs::wants(&answer)) {
             Some(packs) => {

@@ -1,7 +1,8 @@
 //! Which clients a worker has, and which sessions serve each of them.
 
+mod containment;
+
 use std::future::Future;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::pin::Pin;
 use std::rc::Rc;
@@ -12,7 +13,7 @@ use hashbrown::HashMap;
 use sha2::{Digest, Sha256};
 
 use super::config::{Config, Endpoint, ServerConfig};
-use super::hub::{Blame, Outlet, State};
+use super::hub::{Outlet, State};
 use super::{Current, Error, HiddenTool};
 use crate::audit::capture::Capture;
 use crate::mux::Binding;
@@ -361,31 +362,5 @@ impl State {
         let outlet = self.roster.clients.get(&key).map(|client| Rc::clone(&client.outlet));
         self.disconnect(key);
         outlet.into_iter().for_each(|outlet| outlet.ended());
-    }
-
-    /// A session that has panicked cannot be trusted with another message.
-    #[cold]
-    pub(super) fn end_after_panic(&mut self, blame: Blame) {
-        let sessions: Vec<SessionKey> = match blame {
-            Blame::Client(client) => self.roster.sessions_of(client).to_vec(),
-            Blame::Session(session) => vec![session],
-            Blame::Everyone => self.roster.sessions.keys().copied().collect(),
-        };
-        tracing::error!(
-            sessions = sessions.len(),
-            "an internal error has ended these sessions; please report it"
-        );
-        for key in sessions {
-            let _ = catch_unwind(AssertUnwindSafe(|| {
-                self.board.with_session(key, |session, cx| {
-                    session.close(cx, "the gateway had an internal error")
-                });
-                self.flush();
-            }));
-            let clients =
-                self.roster.sessions.get(&key).map(|seat| seat.clients.clone()).unwrap_or_default();
-            self.retire(key);
-            clients.into_iter().for_each(|client| self.end_client(client));
-        }
     }
 }

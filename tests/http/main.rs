@@ -6,6 +6,7 @@ mod access;
 mod lifecycle;
 mod limits;
 mod login;
+mod panics;
 mod scale;
 mod servers;
 mod sessions;
@@ -110,13 +111,15 @@ struct Wire(BufReader<TcpStream>);
 
 impl Wire {
     fn post(&mut self, path: &str, headers: &[(&str, String)], message: &Value) {
+        let body = message.to_string();
+        self.send(path, headers, &format!("content-length: {}\r\n\r\n{body}", body.len()));
+    }
+
+    /// A POST whose last header and body are given as they travel.
+    fn send(&mut self, path: &str, headers: &[(&str, String)], rest: &str) {
         let headers: String =
             headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
-        let body = message.to_string();
-        let text = format!(
-            "POST {path} HTTP/1.1\r\nhost: localhost\r\n{headers}content-length: {}\r\n\r\n{body}",
-            body.len()
-        );
+        let text = format!("POST {path} HTTP/1.1\r\nhost: localhost\r\n{headers}{rest}");
         self.0.get_mut().write_all(text.as_bytes()).unwrap();
     }
 

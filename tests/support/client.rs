@@ -2,7 +2,7 @@
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::Command;
-use std::sync::mpsc::{Receiver, Sender, channel};
+use std::sync::mpsc::{Receiver, Sender, channel, sync_channel};
 use std::sync::{Arc, OnceLock};
 use std::thread;
 
@@ -59,12 +59,24 @@ pub fn refusal(reply: &Value) -> &str {
 
 impl Client {
     pub fn spawn(command: &mut Command) -> Self {
+        let (sender, inbox) = channel();
+        Self::reading(command, move |line| sender.send(line).is_ok(), inbox)
+    }
+
+    /// A client that reads only while the test waits for a message.
+    pub fn spawn_lazy(command: &mut Command) -> Self {
+        let (sender, inbox) = sync_channel(0);
+        Self::reading(command, move |line| sender.send(line).is_ok(), inbox)
+    }
+
+    fn reading(
+        command: &mut Command,
+        take: impl FnMut(String) -> bool + Send + 'static,
+        inbox: Receiver<String>,
+    ) -> Self {
         let mut process = Process::spawn(command);
-        let (stdout, (sender, inbox)) =
-            (BufReader::new(process.child.stdout.take().unwrap()), channel());
-        thread::spawn(move || {
-            stdout.lines().map_while(Result::ok).try_for_each(|line| sender.send(line))
-        });
+        let stdout = BufReader::new(process.child.stdout.take().unwrap());
+        thread::spawn(move || stdout.lines().map_while(Result::ok).all(take));
         Self::new(Link::Stdio(process), inbox)
     }
 

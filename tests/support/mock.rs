@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
 use super::{Process, eventually, json_lines, replace};
@@ -53,6 +54,27 @@ impl Mock {
     /// Lets the step `{"await": name}` go on.
     pub fn release(&self, name: &str) {
         std::fs::write(Path::new(&self.script).with_file_name(name), "").unwrap();
+    }
+
+    /// Runs `meanwhile` with the mock's first process frozen, so that it reads nothing.
+    pub fn frozen<T>(&self, meanwhile: impl FnOnce() -> T) -> T {
+        let pid = Pid::from_raw(self.pids()[0] as i32).unwrap();
+        kill_process(pid, Signal::STOP).unwrap();
+        let outcome = meanwhile();
+        kill_process(pid, Signal::CONT).unwrap();
+        outcome
+    }
+
+    /// How much its first process has written, once that is past `least` and stands still. Linux only.
+    pub fn stalled_output(&self, least: usize) -> usize {
+        let (path, mut seen) = (format!("/proc/{}/io", self.pids()[0]), Vec::new());
+        eventually("the mock to stall", || {
+            let counters = std::fs::read_to_string(&path).unwrap();
+            let written = counters.lines().find_map(|line| line.strip_prefix("wchar: ")).unwrap();
+            let written: usize = written.parse().unwrap();
+            seen.push(written);
+            (written > least && seen.ends_with(&[written; 30])).then_some(written)
+        })
     }
 
     pub fn url(&self) -> &str {

@@ -51,6 +51,15 @@ impl Process {
         status.split(line).nth(1).unwrap().split_whitespace().nth(1).unwrap().parse().unwrap()
     }
 
+    /// From now on, taking this much more memory aborts the process.
+    #[cfg(target_os = "linux")]
+    pub fn cap_memory(&self, more_mib: u64) {
+        use rustix::process::{Resource, Rlimit, prlimit};
+        let cap = Some(((self.memory_kib("VmData") as u64) << 10) + (more_mib << 20));
+        let limit = Rlimit { current: cap, maximum: cap };
+        prlimit(Some(Pid::from_child(&self.child)), Resource::Data, limit).unwrap();
+    }
+
     /// Linux only.
     pub fn descriptors(&self) -> usize {
         std::fs::read_dir(format!("/proc/{}/fd", self.pid())).unwrap().count()

@@ -39,7 +39,12 @@ pub(super) async fn run(front: &Arc<Front>, socket: TcpListener) -> Result<(), S
     let mut signalled =
         async || tokio::select! { _ = terminate.recv() => (), _ = interrupt.recv() => () };
     let workers = front.inboxes.len();
-    if front.ask_all(async |_| ()).await.len() < workers {
+    // A job that is sent just as its worker fails may stay in the inbox, neither run nor dropped.
+    let started = tokio::select! {
+        answers = front.ask_all(async |_| ()) => answers.len(),
+        () = worker_lost(front) => 0,
+    };
+    if started < workers {
         return Err(ServeError::WorkerLost);
     }
     let scheme = if front.settings.tls.is_some() { "https" } else { "http" };
