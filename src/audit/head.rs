@@ -94,8 +94,8 @@ impl Tally {
             Outcome::Held => tally.held = times,
             Outcome::Forwarded | Outcome::Decided | Outcome::Succeeded | Outcome::Failed => {
                 tally.ran = u64::from(kind == Kind::Call);
-                tally.would_block = u64::from(verdict != Decision::Allow);
-                tally.flagged = u64::from(flagged && verdict == Decision::Allow);
+                tally.would_block = times * u64::from(verdict != Decision::Allow);
+                tally.flagged = times * u64::from(flagged && verdict == Decision::Allow);
             }
             Outcome::Cancelled | Outcome::TimedOut | Outcome::UpstreamLost => {
                 tally.would_block = u64::from(verdict != Decision::Allow);

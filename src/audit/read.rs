@@ -29,9 +29,12 @@ impl Trail {
         for mut segments in self.chains()?.into_values() {
             segments.retain(|&segment| since.is_none_or(|since| self.may_reach(segment, since)));
             // Only the chains that overlap in time are open at once.
-            if let Some(first) = Cursor::new(self, order, segments.clone()).next()? {
+            let mut scout = Cursor::new(self, order, segments.clone());
+            if let Some(first) = scout.next()? {
                 records.due.push((rank(order, first.time), records.cursors.len()));
                 records.cursors.push((Cursor::new(self, order, segments), None));
+            } else if scout.unreadable > 0 {
+                records.cursors.push((scout, None));
             }
         }
         Ok(records)

@@ -135,10 +135,16 @@ impl Record {
         serde_json::from_str(simdutf8::basic::from_utf8(line).ok()?).ok()
     }
 
-    /// `server/tool`, or `server/method` for anything but a call.
+    /// `server/tool`, or `server/method` for anything but a call. A change starts with its command.
     pub fn subject(&self) -> String {
         match self.tool.as_deref().unwrap_or(&self.method) {
+            _ if self.kind == Kind::Change => {
+                let target =
+                    format!("{}/{}", self.server, self.tool.as_deref().unwrap_or_default());
+                format!("{} {}", self.method, target.trim_matches('/')).trim_end().to_owned()
+            }
             "" => self.server.clone(),
+            what if self.server.is_empty() => what.to_owned(),
             what => format!("{}/{what}", self.server),
         }
     }

@@ -10,7 +10,9 @@ mod watch;
 use clap::Subcommand;
 
 pub(super) use self::authority::Terminal;
+pub(super) use self::{approvals::record_grant, tools::record_entries};
 use super::{Exit, Failure};
+use crate::audit::{Change, Recorder};
 use crate::store::{Home, Store};
 
 #[derive(Subcommand)]
@@ -40,6 +42,21 @@ impl Command {
             Self::Token(args) => token::run(&args, &Home::open()?),
         }
     }
+}
+
+/// Puts a change that has been made in the audit trail. It comes after the change, so that a
+/// record never speaks of one that failed, and a trail that cannot be written holds up no stop.
+fn record(home: &Home, change: &Change<'_>) -> Result<(), Failure> {
+    let write = || -> Result<(), Box<dyn std::error::Error>> {
+        Ok(Recorder::open(home)?.shared_writer().record_change(change)?)
+    };
+    write().map_err(|cause| {
+        Failure::could_not_run(format!(
+            "`{}` has taken effect, but its record could not be written: {cause}. \
+             `ravelin doctor` checks the state folder",
+            change.command
+        ))
+    })
 }
 
 struct State {

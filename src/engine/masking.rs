@@ -11,6 +11,8 @@ use crate::frame::{Json, Splice};
 
 /// A shorter value under a name such as `token` or `auth` is a setting.
 const MIN_CREDENTIAL_BYTES: usize = 6;
+/// A list under a credential's name is a header's few values, as in `"Cookie": ["…"]`.
+const MAX_NAMED_ITEMS: usize = 4;
 /// Longer text is content, not a command line or a URL.
 const MAX_LINE_BYTES: usize = 512;
 
@@ -55,12 +57,17 @@ fn mask_named<'t>(name: &str, text: &'t str) -> Cow<'t, str> {
     }
 }
 
-/// A string's key, the flag before it in a list, or the first half of `"name": …, "value": …`.
+/// A string's key or that of its list, the flag before it, or the first half of `"name": …, "value": …`.
 pub fn name_of(node: Json<'_>) -> Option<&str> {
     let back = |steps: usize| Some(node.at(node.index().checked_sub(steps)?));
     let before = back(1)?;
-    match before.as_str()? {
-        "value" if before.is_key() => back(2)?.as_str(),
-        name => (before.is_key() || name.starts_with("--")).then_some(name),
+    match before.as_str() {
+        Some("value") if before.is_key() => back(2)?.as_str(),
+        Some(name) if before.is_key() || name.starts_with("--") => Some(name),
+        _ => {
+            let list = (1..=MAX_NAMED_ITEMS).map_while(back).find(|it| it.as_str().is_none())?;
+            let key = list.at(list.index().checked_sub(1)?);
+            key.as_str().filter(|_| key.is_key() && list.extent().contains(&node.index()))
+        }
     }
 }

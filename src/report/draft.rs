@@ -22,7 +22,7 @@ struct Usage {
 /// Writes a policy that allows each tool that had a call with no finding, and enforces.
 pub fn write_policy(trail: &Trail, filter: &Filter, mut out: impl Write) -> Result<(), Error> {
     let mut tools = BTreeMap::<(String, String), Usage>::new();
-    filter.each(trail, |record| {
+    let unreadable = filter.each(trail, |record| {
         if let (Kind::Call, Some(Mode::Audit), Some(tool)) =
             (record.kind, record.mode, &record.tool)
         {
@@ -33,6 +33,8 @@ pub fn write_policy(trail: &Trail, filter: &Filter, mut out: impl Write) -> Resu
         }
         Ok(())
     })?;
+    // A line that was skipped may hold the finding that would have kept a tool out.
+    Error::unless_whole(unreadable)?;
     if tools.is_empty() {
         return Err(Error::NothingToDraft);
     }

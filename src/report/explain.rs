@@ -37,13 +37,15 @@ pub fn explain(trail: &Trail, id: Option<RecordId>) -> Result<Explanation, Error
         Some(id) => trail.find(id)?.ok_or(Error::NoSuchRecord(id))?,
         None => {
             let mut records = trail.records(Order::NewestFirst, None)?;
-            *records
-                .find(|record| {
-                    record
-                        .as_ref()
-                        .map_or(true, |record| record.is_refusal() || record.repeats.is_some())
-                })
-                .ok_or(Error::NoRefusal)??
+            let refusal = records.find(|record| {
+                record
+                    .as_ref()
+                    .map_or(true, |it| it.verdict != Decision::Allow && it.kind != Kind::Gap)
+            });
+            if refusal.is_none() {
+                Error::unless_whole(records.unreadable())?;
+            }
+            *refusal.ok_or(Error::NoRefusal)??
         }
     };
     if let Some(repeated) = record.repeats {
@@ -70,6 +72,7 @@ fn summary(record: &Record) -> String {
         _ if record.kind == Kind::Gap => {
             format!("{} records could not be written", record.count.unwrap_or(0))
         }
+        _ if record.kind == Kind::Change => format!("An operator ran {subject}"),
         (_, Outcome::Refused) if has_run => {
             format!("The result of {subject} was blocked, after the request had run")
         }
@@ -106,7 +109,9 @@ impl fmt::Display for Explanation {
         let record = &self.record;
         writeln!(f, "{}.\n", printable(&self.summary))?;
         row(f, "record", &format!("{}, {}", record.id, local_time(record.time)))?;
-        row(f, "client", &format!("{} (session {})", record.client, record.session))?;
+        if !record.client.is_empty() {
+            row(f, "client", &format!("{} (session {})", record.client, record.session))?;
+        }
         let mode = record.mode.map(|mode| format!(", {mode} mode")).unwrap_or_default();
         row(
             f,

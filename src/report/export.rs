@@ -12,6 +12,7 @@ use super::words::counted;
 use super::{Error, Filter};
 use crate::audit::{Order, Reason, Record, Trail};
 use crate::engine::Action;
+use crate::engine::journal::Kind;
 use crate::frame::printable;
 
 /// One line for each record, oldest first.
@@ -22,11 +23,12 @@ pub fn write_text(trail: &Trail, filter: &Filter, mut out: impl Write) -> Result
         let why = record.rules.first().map(|reason| format!("  {}: {}", reason.name(), reason.why));
         let times = record.count.map(|count| format!("  ({count} times)"));
         let (subject, Record { id, client, session, .. }) = (record.subject(), &*record);
-        let what = format!(
-            "{client} ({session})  {subject}{}{}",
-            why.unwrap_or_default(),
-            times.unwrap_or_default()
-        );
+        let who = match (record.kind, &record.approver) {
+            (Kind::Change, Some(approver)) => approver.clone(),
+            _ => format!("{client} ({session})"),
+        };
+        let what =
+            format!("{who}  {subject}{}{}", why.unwrap_or_default(), times.unwrap_or_default());
         let time = zone.to_datetime(record.time);
         writeln!(out, "{time:.0}  {id}  {:<11}  {}", Class::label_of(&record), printable(&what))
     })?;
@@ -62,9 +64,10 @@ pub fn write_json(trail: &Trail, filter: &Filter, mut out: impl Write) -> Result
 /// One result for each finding.
 pub fn write_sarif(trail: &Trail, filter: &Filter, out: impl Write) -> Result<(), Error> {
     let mut failure = None;
-    let records = trail.records(Order::OldestFirst, filter.since)?;
-    let records = records.map_while(|record| record.map_err(|error| failure = Some(error)).ok());
+    let mut records = trail.records(Order::OldestFirst, filter.since)?;
     let items = records
+        .by_ref()
+        .map_while(|record| record.map_err(|error| failure = Some(error)).ok())
         .filter(|record| !record.rules.is_empty() && filter.matches(record))
         .flat_map(|record| {
             let reasons = record
@@ -74,7 +77,7 @@ pub fn write_sarif(trail: &Trail, filter: &Filter, out: impl Write) -> Result<()
             reasons.map(|reason| item(trail, &record, reason)).collect::<Vec<_>>()
         });
     sarif::write(out, items)?;
-    failure.map_or(Ok(()), |error| Err(error.into()))
+    failure.map_or_else(|| Error::unless_whole(records.unreadable()), |error| Err(error.into()))
 }
 
 fn item(trail: &Trail, record: &Record, reason: &Reason) -> Item {

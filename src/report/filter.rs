@@ -6,6 +6,7 @@ use regex::{Regex, RegexBuilder};
 use serde::{Serialize, Serializer};
 
 use crate::audit::{Order, Record, Trail};
+use crate::engine::journal::Kind;
 use crate::policy::{Decision, Rule};
 
 /// A record must meet every condition that is set.
@@ -81,7 +82,7 @@ impl Filter {
             && is(&self.client, &record.client, &record.client_id)
             && (self.tool.is_none() || self.tool == record.tool)
             && (self.rule.is_none() || record.rules.iter().any(|reason| reason.rule == self.rule))
-            && self.verdict.is_none_or(|verdict| verdict == record.verdict)
+            && self.verdict.is_none_or(|it| it == record.verdict && record.kind != Kind::Change)
             && self.text.as_ref().is_none_or(|text| text.occurs_in(record))
     }
 }

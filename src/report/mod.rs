@@ -48,4 +48,13 @@ pub enum Error {
         "no call that matches was recorded in audit mode; run a gateway with `--mode audit` first"
     )]
     NothingToDraft,
+    #[error("{} of the audit trail could not be read; `ravelin audit verify` says where", counted(*.0, "line"))]
+    Unreadable(u64),
+}
+
+impl Error {
+    /// For an answer that has no place to say that lines were skipped.
+    fn unless_whole(unreadable: u64) -> Result<(), Self> {
+        if unreadable == 0 { Ok(()) } else { Err(Self::Unreadable(unreadable)) }
+    }
 }

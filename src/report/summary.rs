@@ -37,7 +37,11 @@ impl Class {
     }
 
     pub fn label_of(record: &Record) -> &'static str {
-        if record.kind == Kind::Gap { "gap" } else { Self::of(record).label() }
+        match record.kind {
+            Kind::Gap => "gap",
+            Kind::Change => "change",
+            _ => Self::of(record).label(),
+        }
     }
 
     pub fn label(self) -> &'static str {
@@ -91,6 +95,9 @@ impl Summary {
         self.tally += tally;
         let (first, last) = self.span.unwrap_or((record.time, record.time));
         self.span = Some((first.min(record.time), last.max(record.time)));
+        if record.kind == Kind::Change {
+            return;
+        }
         self.timeline.add(record.time.as_second(), Class::of(record), record.count.unwrap_or(1));
         if !record.rules.is_empty() {
             for rule in Rule::ALL

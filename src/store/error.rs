@@ -55,7 +55,8 @@ impl StoreError {
             || matches!(
                 cause.sqlite_error_code(),
                 Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase)
-            );
+            )
+            || cause.to_string().starts_with("no such ");
         if damaged {
             Self::Damaged { path, cause: cause.to_string() }
         } else {

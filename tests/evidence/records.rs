@@ -118,6 +118,45 @@ fn a_planted_secret_is_in_no_file_and_no_output() {
 }
 
 #[test]
+fn a_secret_in_a_header_or_a_url_is_in_no_file_and_no_output() {
+    // None has a format that gives it away.
+    let words = ["walnut-header", "walnut-query", "walnut-password"];
+    let scratch = Scratch::new();
+    let mock = scratch.mock("remote", json!({ "http": "stateful" }));
+    let url = mock.url().replace("//", &format!("//ann:{}@", words[2])) + "?api_key=" + words[1];
+    let headers = json!({ "X-Api-Key": words[0] });
+    let servers = json!({ "remote": { "url": url, "headers": headers } });
+    let config = scratch.config(json!({ "policy": scratch.policy(""), "servers": servers }));
+    let capture = scratch.path("capture.jsonl");
+    let mut command = scratch.ravelin(&["stdio", "--config", &config, "--capture", &capture]);
+    let mut client = Client::spawn(&mut command).open(Era::Legacy);
+    let listed = json!({ "headers": { "Cookie": ["a=walnut", "b=walnut"] } });
+    text(&client.call("remote__get_count", listed));
+    assert!(mock.log().iter().any(|event| event["headers"]["x-api-key"] == words[0]));
+
+    let steps = [json!({ "status": 401 }), json!({ "exit": 1 }), json!("hang")];
+    let failures =
+        steps.map(|step| client.call("remote__get_scripted", json!({ "steps": [step] })));
+    let mut seen = vec![json!(failures).to_string(), client.process().stderr()];
+    let commands: [&[&str]; 7] = [
+        &["status", "--format", "json"],
+        &["tools", "list", "--format", "json"],
+        &["report", "--format", "html"],
+        &["explain"],
+        &["lint", &config],
+        &["scan", "--config", &config],
+        &["doctor", "--yes", "--config", &config],
+    ];
+    seen.extend(commands.map(|args| format!("{:?}", scratch.run(args))));
+    finish(client);
+    let files = scratch.state_files().into_iter().chain([capture.into()]);
+    seen.extend(files.map(|path| String::from_utf8_lossy(&fs::read(path).unwrap()).into_owned()));
+    for text in seen {
+        assert!(!text.contains("walnut"), "{text:.2000}");
+    }
+}
+
+#[test]
 fn hashed_arguments_leave_only_a_keyed_digest() {
     let digests = [Scratch::new(), Scratch::new()].map(|scratch| {
         let policy = scratch.policy("audit: { record_arguments: hashed }");

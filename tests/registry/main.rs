@@ -4,6 +4,7 @@
 
 mod approvals;
 mod authority;
+mod changes;
 mod elicitation;
 mod stops;
 #[path = "../support/mod.rs"]

@@ -150,7 +150,10 @@ impl Recorder {
         excerpt: &Excerpt<'_>,
     ) -> Result<BTreeMap<String, Vec<u8>>, Error> {
         let mut files = BTreeMap::new();
-        for path in excerpt.policies.iter().filter_map(|digest| self.trail().policy_path(digest)) {
+        for digest in &excerpt.policies {
+            // A damaged copy must not go out under the pack's signature.
+            self.trail().policy(digest)?;
+            let Some(path) = self.trail().policy_path(digest) else { continue };
             let name = format!("policies/{}", path.file_name().unwrap_or_default().display());
             files.extend(
                 if_present(fs::read(&path)).map_err(Error::at(&path))?.map(|bytes| (name, bytes)),

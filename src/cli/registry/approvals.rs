@@ -5,14 +5,15 @@ use std::fmt::Write as _;
 use clap::{Args, Subcommand};
 use serde_json::{Value, json};
 
-use super::authority::{self, authorise};
+use super::authority::{self, authorise, operator};
 use super::tools::require_one_server;
-use super::{State, watch};
+use super::{State, record, watch};
+use crate::audit::Change;
 use crate::cli::output::{Format, table};
 use crate::cli::{Exit, Failure};
 use crate::engine::ledger::{self, Answer, AnswerError, Grant, Ledger, Remember, Request, Span};
 use crate::policy::Rule;
-use crate::store::Store;
+use crate::store::{Home, Store};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -205,15 +206,54 @@ fn respond(
     let request =
         store.request(id)?.ok_or_else(|| Failure::bad_input(AnswerError::NotPending(id.into())))?;
     let approver = match answer {
-        Answer::Deny => "operator".into(),
+        Answer::Deny => operator(),
         _ => authorise(home, &show(&request), &format!("Allow {}?", reach(answer)))?,
     };
     ledger::answer(store, id, answer, &approver).map_err(|error| match error {
         AnswerError::Ledger(cause) => Failure::could_not_run(cause),
         mistake => Failure::bad_input(mistake),
     })?;
+    record_answer(home, &request, answer, &approver)?;
     let data = json!({ "id": id, "allowed": *answer != Answer::Deny, "approver": approver });
     Ok(format.print(&data, |_| outcome(&request, answer))?)
+}
+
+pub(super) fn record_answer(
+    home: &Home,
+    request: &Request,
+    answer: &Answer,
+    approver: &str,
+) -> Result<(), Failure> {
+    let command = if *answer == Answer::Deny { "approvals deny" } else { "approvals allow" };
+    let reach = if *answer == Answer::Deny { None } else { Some(reach(answer)) };
+    let details = json!({ "client": request.client, "reach": reach });
+    record(home, &Change { command, approver, details, ..about(request) })
+}
+
+fn about(request: &Request) -> Change<'_> {
+    Change {
+        server: Some(&request.server),
+        tool: Some(&request.tool),
+        approval: Some(&request.id),
+        ..Change::default()
+    }
+}
+
+pub fn record_grant(
+    home: &Home,
+    command: &str,
+    grant: &Grant,
+    approver: &str,
+) -> Result<(), Failure> {
+    let change = Change {
+        command,
+        server: Some(&grant.server),
+        tool: Some(&grant.tool),
+        approval: Some(&grant.id),
+        approver,
+        details: json!({ "allow": grant.allow, "client": grant.client, "definition": grant.definition }),
+    };
+    record(home, &change)
 }
 
 pub(super) fn outcome(request: &Request, answer: &Answer) -> String {
@@ -265,7 +305,7 @@ fn remember(filter: &Filter, allow: bool, State { home, store }: &State) -> Resu
         allow,
         server: name,
         tool: tool.clone(),
-        approver: "operator".into(),
+        approver: operator(),
         ..Grant::default()
     };
     if allow {
@@ -280,7 +320,9 @@ fn remember(filter: &Filter, allow: bool, State { home, store }: &State) -> Resu
         grant.rules = vec![Rule::CapabilityGrant.name().into()];
     }
     let grant = store.remember(grant)?;
-    let verb = if allow { "Allowed" } else { "Denied" };
+    let (command, verb) =
+        if allow { ("approvals allow", "Allowed") } else { ("approvals deny", "Denied") };
+    record_grant(home, command, &grant, &grant.approver)?;
     let limit = if allow { "\nIf the policy denies the tool, it stays denied." } else { "" };
     let text = format!(
         "{verb} {server}/{tool} for {clients}. `ravelin approvals revoke {}` takes it back.{limit}{unseen}",
@@ -306,9 +348,16 @@ fn revoke(Subject { id, filter }: &Subject, State { home, store }: &State) -> Re
         ));
     }
     let shown = answers(&grants, &unspent);
-    if grants.iter().any(|grant| !grant.allow) {
-        authorise(home, &shown, "Take these back, denials included?")?;
-    }
+    let approver = &match grants.iter().any(|grant| !grant.allow) {
+        true => authorise(home, &shown, "Take these back, denials included?")?,
+        false => operator(),
+    };
     store.revoke(&ids)?;
+    let command = "approvals revoke";
+    grants.iter().try_for_each(|grant| record_grant(home, command, grant, approver))?;
+    for request in &unspent {
+        let details = json!({ "allow": true, "client": request.client });
+        record(home, &Change { command, approver, details, ..about(request) })?;
+    }
     Ok(filter.format.print(&json!({ "revoked": ids }), |_| format!("Revoked:\n{shown}"))?)
 }

@@ -48,6 +48,16 @@ pub(super) fn authorise(home: &Home, details: &str, question: &str) -> Result<St
     }
 }
 
+/// Who tightens something, for the records. That needs no proof, so it may be a script or an agent.
+pub(super) fn operator() -> String {
+    format!("operator ({})", user())
+}
+
+fn user() -> String {
+    let name = std::env::var("USER").map(|name| format!("{name}, ")).unwrap_or_default();
+    format!("{name}uid {}", rustix::process::getuid().as_raw())
+}
+
 /// The controlling terminal, whatever stdin and stdout are.
 pub struct Terminal(BufReader<File>);
 
@@ -63,8 +73,7 @@ impl Terminal {
 
     /// Who answers on it, for the records.
     pub fn approver() -> String {
-        let user = std::env::var("USER").map(|name| format!("{name}, ")).unwrap_or_default();
-        format!("terminal ({user}uid {})", rustix::process::getuid().as_raw())
+        format!("terminal ({})", user())
     }
 
     pub fn show(&mut self, text: &str) -> io::Result<()> {

@@ -6,8 +6,9 @@ use clap::Args;
 use clap::builder::NonEmptyStringValueParser;
 use serde_json::json;
 
-use super::State;
-use super::authority::authorise;
+use super::authority::{authorise, operator};
+use super::{State, record};
+use crate::audit::Change;
 use crate::cli::output::Format;
 use crate::cli::{Exit, Failure};
 use crate::engine::ledger::{Ledger, Stop};
@@ -47,9 +48,10 @@ impl Selection {
     }
 }
 
-pub(super) fn stop(args: StopArgs, State { store, .. }: &State) -> Result<Exit, Failure> {
+pub(super) fn stop(args: StopArgs, State { home, store }: &State) -> Result<Exit, Failure> {
     let (stop, format) = args.selection.split();
     store.stop(&stop, args.reason.as_deref())?;
+    record(home, &change("stop", &stop, args.reason.as_deref(), &operator()))?;
     let mut text = format!("Stopped {stop}. `{}` lifts it.", stop.resume_command());
     // In an emergency a typing error must not pass for a stop.
     if let Some(server) = &stop.server
@@ -80,8 +82,11 @@ pub(super) fn resume(selection: Selection, State { home, store }: &State) -> Res
         let _ = writeln!(text, "Lifted the stop on {}.", active.stop);
     }
     if !lifted.is_empty() {
-        authorise(home, &details, "Resume?")?;
+        let approver = authorise(home, &details, "Resume?")?;
         store.resume(lifted.iter().map(|active| &active.stop))?;
+        for active in &lifted {
+            record(home, &change("resume", &active.stop, active.reason.as_deref(), &approver))?;
+        }
     }
     let remaining = store.stops()?;
     for stop in remaining.iter().map(|active| &active.stop) {
@@ -90,4 +95,20 @@ pub(super) fn resume(selection: Selection, State { home, store }: &State) -> Res
     let text = if text.is_empty() { "Nothing is stopped.".into() } else { text };
     format.print(&json!({ "resumed": lifted, "stops": remaining }), |_| text)?;
     Ok(if lifted.is_empty() && !remaining.is_empty() { Exit::Findings } else { Exit::Success })
+}
+
+fn change<'a>(
+    command: &'a str,
+    stop: &'a Stop,
+    reason: Option<&str>,
+    approver: &'a str,
+) -> Change<'a> {
+    Change {
+        command,
+        server: stop.server.as_deref(),
+        tool: stop.tool.as_deref(),
+        approval: None,
+        approver,
+        details: json!({ "client": stop.client, "job": stop.job, "reason": reason }),
+    }
 }

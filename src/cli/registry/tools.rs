@@ -7,12 +7,13 @@ use clap::{Args, Subcommand};
 use serde::Serialize;
 use serde_json::json;
 
-use super::State;
-use super::authority::{self, authorise};
+use super::authority::{self, authorise, operator};
+use super::{State, record};
+use crate::audit::Change;
 use crate::cli::output::{Format, printable, table};
 use crate::cli::{Exit, Failure};
 use crate::engine::ledger::{self, Digest, Entry, INSTRUCTIONS, Ledger, Standing};
-use crate::store::Store;
+use crate::store::{Home, Store};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -57,7 +58,7 @@ impl Command {
             Self::List(selection) => list(&selection, &state.store),
             Self::Diff(selection) => diff(&selection, &state.store),
             Self::Approve { selection, digest } => approve(&selection, digest, state),
-            Self::Block(selection) => block(&selection, &state.store),
+            Self::Block(selection) => block(&selection, state),
             Self::Forget(selection) => forget(&selection, state),
         }
         .map(|()| Exit::Success)
@@ -242,12 +243,13 @@ fn approve(
     let mut text = format!("Approved {}.", count(&chosen));
     if let Some(first) = chosen.first() {
         let shown = reviews(store, chosen.iter().filter(|entry| named || needs_review(entry)))?;
-        authorise(
+        let approver = authorise(
             home,
             &describe(&shown),
             &format!("Approve {} of {} ({})?", count(&chosen), first.server, first.endpoint),
         )?;
         store.approve(&chosen, named)?;
+        record_entries(home, "tools approve", &chosen, &approver)?;
     }
     for entry in &skipped {
         let why = if entry.is_suspect() { "flagged" } else { "blocked" };
@@ -261,9 +263,10 @@ fn approve(
     selection.report(store, text)
 }
 
-fn block(selection: &Selection, store: &Store) -> Result<(), Failure> {
+fn block(selection: &Selection, State { home, store }: &State) -> Result<(), Failure> {
     let entries = selection.named_entries(store)?;
     store.block(&entries)?;
+    record_entries(home, "tools block", &entries, &operator())?;
     selection.report(
         store,
         format!("Blocked {}. `ravelin tools approve --tool NAME` lifts a block.", count(&entries)),
@@ -278,10 +281,34 @@ fn forget(selection: &Selection, State { home, store }: &State) -> Result<(), Fa
             "Forget {} of {server}, and pin whatever it lists next without asking?",
             count(&entries)
         );
-        authorise(home, "", &question)?;
+        let approver = authorise(home, "", &question)?;
         store.forget(identity, selection.tool())?;
+        record_entries(home, "tools forget", &entries, &approver)?;
     }
     selection.report(store, format!("Forgot {}.", count(&entries)))
+}
+
+/// One record for each server, which names every definition by its digest.
+pub fn record_entries(
+    home: &Home,
+    command: &str,
+    entries: &[Entry],
+    approver: &str,
+) -> Result<(), Failure> {
+    entries.chunk_by(|one, next| one.identity == next.identity).try_for_each(|entries| {
+        let Some(first) = entries.first() else { return Ok(()) };
+        let definition = |entry: &Entry| json!({ "tool": entry.label(), "digest": entry.digest });
+        let definitions: Vec<_> = entries.iter().map(definition).collect();
+        let change = Change {
+            command,
+            server: Some(&first.server),
+            tool: (entries.len() == 1).then(|| first.label()),
+            approval: None,
+            approver,
+            details: json!({ "server_id": first.identity, "definitions": definitions }),
+        };
+        record(home, &change)
+    })
 }
 
 fn count(entries: &[Entry]) -> String {

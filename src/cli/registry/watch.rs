@@ -5,15 +5,16 @@ use std::io::{self, IsTerminal, Write};
 use std::time::Duration;
 
 use super::State;
-use super::approvals::{Filter, outcome, show};
+use super::approvals::{Filter, outcome, record_answer, show};
 use super::authority::Terminal;
 use crate::cli::Failure;
 use crate::cli::output::{Format, print_text};
 use crate::engine::ledger::{self, Answer, AnswerError, Remember, Request, Span};
-use crate::store::{Presence, Role, Store};
+use crate::store::{Presence, Role};
 
 /// Runs until it is interrupted. Without a terminal it only prints, for a script that answers with the admin token.
-pub(super) fn run(filter: &Filter, State { home, store }: &State) -> Result<(), Failure> {
+pub(super) fn run(filter: &Filter, state: &State) -> Result<(), Failure> {
+    let State { home, store } = state;
     let _watching = Presence::announce(home, Role::Watcher)?;
     let mut terminal =
         Terminal::open().filter(|_| filter.format == Format::Text && io::stdin().is_terminal());
@@ -29,7 +30,7 @@ pub(super) fn run(filter: &Filter, State { home, store }: &State) -> Result<(), 
         };
         match (&mut terminal, filter.format) {
             (Some(terminal), _) => {
-                if !consult(terminal, store, request)? {
+                if !consult(terminal, state, request)? {
                     return Ok(());
                 }
             }
@@ -40,7 +41,11 @@ pub(super) fn run(filter: &Filter, State { home, store }: &State) -> Result<(), 
 }
 
 /// Asks until the request is answered or skipped. False at the end of input.
-fn consult(terminal: &mut Terminal, store: &Store, request: &Request) -> Result<bool, Failure> {
+fn consult(
+    terminal: &mut Terminal,
+    State { home, store }: &State,
+    request: &Request,
+) -> Result<bool, Failure> {
     terminal.discard_typed()?;
     terminal.show(&format!("\n{}", show(request)))?;
     loop {
@@ -56,12 +61,13 @@ fn consult(terminal: &mut Terminal, store: &Store, request: &Request) -> Result<
             terminal.show("Type o, s, a or d. After s or a, name any arguments that must keep their value, as in `a repo`.")?;
             continue;
         };
-        match ledger::answer(store, &request.id, &answer, &Terminal::approver()) {
+        let approver = Terminal::approver();
+        match ledger::answer(store, &request.id, &answer, &approver) {
             Err(mistake @ AnswerError::NoSuchArgument(_)) => terminal.show(&mistake.to_string())?,
-            result => {
-                terminal.show(
-                    &result.map_or_else(|error| error.to_string(), |()| outcome(request, &answer)),
-                )?;
+            Err(error) => return Ok(terminal.show(&error.to_string()).map(|()| true)?),
+            Ok(()) => {
+                record_answer(home, request, &answer, &approver)?;
+                terminal.show(&outcome(request, &answer))?;
                 return Ok(true);
             }
         }

@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use self::checks::{Report, Status};
 use self::servers::Patient;
 use super::files::Files;
+use crate::audit::Recorder;
 use crate::cli::output::{Format, printable};
 use crate::cli::registry::Terminal;
 use crate::cli::{Exit, Failure};
@@ -68,6 +69,7 @@ fn check_state(report: &mut Report) -> Option<(Home, Store)> {
         let home = Home::open()?;
         let store = Store::open(&home)?;
         store.check_integrity()?;
+        Recorder::open(&home)?;
         tempfile::tempfile_in(home.path())
             .map_err(|cause| format!("cannot write to {}: {cause}", home.path().display()))?;
         Ok((home, store))

@@ -7,7 +7,7 @@ use super::subject;
 use super::survey::{self, Survey};
 use crate::cli::Failure;
 use crate::cli::output::{printable, table};
-use crate::cli::registry::Terminal;
+use crate::cli::registry::{Terminal, record_entries, record_grant};
 use crate::clients::{Places, Plan};
 use crate::engine::Server;
 use crate::engine::catalog::Tool;
@@ -40,8 +40,8 @@ pub(super) fn offer(
                         "\nStart {name} ({}) and review its tools?",
                         printable(&config.server.endpoint)
                     ))? {
-                        Review { terminal, store: &store, server: &config.server }
-                            .run(home, &config, policy)?;
+                        Review { terminal, home, store: &store, server: &config.server }
+                            .run(&config, policy)?;
                     }
                 }
                 Ok(_) => {}
@@ -53,18 +53,14 @@ pub(super) fn offer(
 
 struct Review<'a> {
     terminal: &'a mut Terminal,
+    home: &'a Home,
     store: &'a Store,
     server: &'a Server,
 }
 
 impl Review<'_> {
-    fn run(
-        &mut self,
-        home: &Home,
-        config: &ServerConfig,
-        policy: &Arc<Policy>,
-    ) -> Result<(), Failure> {
-        let mut catalog = match survey::list_tools(config, policy, Some(home)) {
+    fn run(&mut self, config: &ServerConfig, policy: &Arc<Policy>) -> Result<(), Failure> {
+        let mut catalog = match survey::list_tools(config, policy, Some(self.home)) {
             Ok(catalog) => catalog,
             Err(why) => return Ok(self.terminal.show(&format!("It did not start: {why}"))?),
         };
@@ -92,6 +88,7 @@ impl Review<'_> {
         );
         if !entries.is_empty() && self.terminal.confirm(&question)? {
             self.store.approve(&entries, false)?;
+            record_entries(self.home, "tools approve", &entries, &Terminal::approver())?;
         }
         Ok(())
     }
@@ -123,6 +120,7 @@ impl Review<'_> {
                 approver: Terminal::approver(),
                 ..Grant::default()
             })?;
+            record_grant(self.home, "approvals allow", &grant, &grant.approver)?;
             self.terminal.show(&format!(
                 "  Allowed {}. `ravelin approvals revoke {}` takes it back.",
                 printable(&tool.name),
