@@ -98,3 +98,17 @@ fn only_the_runtime_is_unsafe_or_names_io_uring() {
         );
     }
 }
+
+#[test]
+fn every_test_in_the_table_of_promises_exists() {
+    let sources = ["src", "tests"].into_iter().flat_map(|folder| files_under(Path::new(folder)));
+    let sources = sources.filter(|path| path.extension().is_some_and(|it| it == "rs"));
+    let code: String = sources.map(|path| fs::read_to_string(path).unwrap()).collect();
+    let table = fs::read_to_string("docs/promises.md").unwrap();
+    let name = Regex::new(r"`([a-z]+(?:_[a-z0-9]+){3,})`").unwrap();
+    let names: Vec<_> = name.captures_iter(&table).map(|found| found[1].to_owned()).collect();
+    assert!(names.len() > 7);
+    for name in names {
+        assert!(code.contains(&format!("fn {name}()")), "there is no test {name}");
+    }
+}

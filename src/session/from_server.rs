@@ -60,8 +60,9 @@ impl Session {
         }
     }
 
-    /// Fails the request that a rejected frame was meant to answer. Anything else is noise, and is
-    /// never answered: a server that prints a line for each one it reads would never stop.
+    /// Fails the request that a rejected frame was meant to answer, or refuses the one that it was
+    /// meant to be. Anything else is noise, and is never answered: a server that prints a line for
+    /// each one it reads would never stop.
     fn reject(
         &mut self,
         cx: &mut Context<'_>,
@@ -73,10 +74,14 @@ impl Session {
     ) {
         let salvage = Salvage::of(head, tail);
         let id = salvage.id.as_deref().map(Id::written);
+        let is_rpc = [head, tail].into_iter().any(claims_to_be_rpc);
+        // A handler that returns nothing leaves JavaScript's reply with only its id.
+        let is_reply =
+            salvage.has_outcome || is_rpc && !salvage.has_method && code == Code::InvalidInput;
         let answered = id
             .as_ref()
             .and_then(Id::as_number)
-            .filter(|id| salvage.has_outcome && parent.is_none_or(|parent| parent == *id));
+            .filter(|id| is_reply && parent.is_none_or(|parent| parent == *id));
         if let Some(id) = answered.filter(|id| self.open.contains_key(id)) {
             self.finish(cx, id);
             self.fail_open(
@@ -89,11 +94,12 @@ impl Session {
                     why: &format!("the server's reply was refused: {why}"),
                 },
             );
-        } else if let Some(id) =
-            id.filter(|_| salvage.has_method && !salvage.has_outcome && code == Code::ResourceLimit)
-        {
-            let refusal =
+        } else if let Some(id) = id.filter(|_| is_rpc && salvage.has_method && !is_reply) {
+            let mut refusal =
                 cx.engine.refuse(&self.parties.scope(cx, self.parties.founder()), "", code, why);
+            if code == Code::InvalidInput {
+                refusal.form = Form::Error(code::INVALID_REQUEST);
+            }
             self.send_notice(cx, None, refusal.reply(&id, Era::Legacy));
         } else {
             self.log_noise(cx, head);
@@ -160,6 +166,8 @@ impl Session {
             }
             Verdict::Ask(held) => return self.hold_reply(cx, id, open, &reply, held),
         };
+        // The headers were mirrored from a schema that the server has since changed.
+        self.listing.stale |= reply.error_code() == Some(code::HEADER_MISMATCH);
         let method = open.ticket.method();
         match reply.result_type() {
             Some("input_required") => return self.take_input_required(cx, open, cleared),
@@ -355,4 +363,8 @@ impl Session {
 fn is_log_line(root: Json<'_>) -> bool {
     root.get("jsonrpc").is_none()
         && root.members().any(|(key, _)| !matches!(key, "id" | "result" | "error"))
+}
+
+fn claims_to_be_rpc(bytes: &[u8]) -> bool {
+    memchr::memmem::find(bytes, br#""jsonrpc""#).is_some()
 }

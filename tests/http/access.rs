@@ -1,7 +1,7 @@
 //! Tokens, Host and Origin, and what each client may reach.
 
 use crate::support::http::request;
-use crate::support::{Client, Era, Scratch, TOKEN, json, text, wait_until};
+use crate::support::{Client, Era, Scratch, TOKEN, Value, json, text, wait_until};
 use crate::{Served, call, last_message};
 
 const ANN: &str = "anns-own-word-for-the-gateway-0123456789";
@@ -144,4 +144,30 @@ fn removing_a_client_ends_its_sessions_and_no_others() {
         401
     );
     assert_eq!(text(&bob.call("m__get_count", json!({}))), "2");
+}
+
+#[test]
+fn the_case_of_a_headers_name_changes_no_decision() {
+    let scratch = Scratch::new();
+    let mock = scratch.mock("m", json!({}));
+    let served = Served::one(&scratch, &mock, &[]);
+    let client = served.client("/mcp", Era::Modern);
+    let count = call(&client, "get_count", json!({}));
+    let shouted = |message: &Value, extra: Option<(&str, &str)>| {
+        let headers = client
+            .headers(&count)
+            .into_iter()
+            .chain(extra.map(|(name, value)| (name, value.to_owned())));
+        let headers: Vec<_> = headers.map(|(name, value)| (name.to_uppercase(), value)).collect();
+        let headers: Vec<_> =
+            headers.iter().map(|(name, value)| (&**name, value.clone())).collect();
+        let mut wire = served.connect();
+        wire.post("/mcp", &headers, message);
+        wire.answer()
+    };
+    assert_eq!(text(&shouted(&count, None)), "1");
+    let other_tool = call(&client, "get_text", json!({ "bytes": 1 }));
+    assert_eq!(shouted(&other_tool, None)["error"]["code"], -32020);
+    assert!(shouted(&count, Some(("origin", "https://elsewhere.example"))).get("error").is_some());
+    assert_eq!(mock.calls(), ["get_count"]);
 }

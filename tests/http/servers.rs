@@ -1,6 +1,8 @@
 //! Servers that are slow, broken or gone, and what that costs their neighbours.
 
-use crate::support::{Era, Scratch, Value, json, on_both_backends, refusal, text, wait_until};
+use crate::support::{
+    Client, Era, Scratch, Value, json, on_both_backends, refusal, text, wait_until,
+};
 use crate::{Served, last_message};
 
 #[test]
@@ -119,4 +121,40 @@ fn a_servers_ping_is_answered_while_a_call_is_open() {
         text(&client.call("get_scripted", json!({ "steps": [{ "ask": { "method": "ping" } }] }))),
         "[{}]"
     );
+}
+
+#[test]
+fn a_servers_ping_is_answered_while_a_call_waits_for_a_person() {
+    let scratch = Scratch::new();
+    let mock = scratch.mock("m", json!({ "era": "legacy" }));
+    let ann = json!({ "token": "ann-has-a-word-of-her-own-0123456789", "may_approve": true });
+    let served = Served::config(
+        &scratch,
+        json!({ "servers": { "m": mock.entry() }, "clients": { "ann": ann } }),
+    );
+    let mut client = Client::http(&served.at("/mcp/m"), ann["token"].as_str().unwrap())
+        .open_with(Era::Legacy, json!({ "elicitation": {} }));
+    let held = client.start_call("write_file", json!({ "path": "a.txt", "content": "x" }));
+    let question = client.expect("elicitation/create");
+    // The client leaves the ping unanswered, as one does that is showing a dialog.
+    let ping = json!({ "steps": [{ "ask": { "method": "ping" } }] });
+    assert_eq!(text(&client.call("get_scripted", ping)), "[{}]");
+    client.answer(&question, json!({ "action": "accept", "content": {} }));
+    text(&client.reply(&held));
+}
+
+#[test]
+fn a_call_does_not_wait_for_another_server_that_is_listing() {
+    for era in Era::BOTH {
+        let scratch = Scratch::new();
+        let slow = scratch.mock("slow", json!({ "list_delay_ms": 600_000 }));
+        let servers =
+            json!({ "fast": scratch.mock("fast", json!({})).entry(), "slow": slow.entry() });
+        let served = Served::config(&scratch, json!({ "servers": servers }));
+        let mut client = served.client("/mcp", era);
+        client.start_call("slow__get_count", json!({}));
+        slow.wait_for("tools/list");
+        assert_eq!(text(&client.call("fast__get_count", json!({}))), "1");
+        assert!(client.unclaimed.is_empty() && slow.calls().is_empty(), "{:?}", client.unclaimed);
+    }
 }

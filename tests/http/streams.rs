@@ -1,5 +1,11 @@
 //! Event streams: their framing, resuming, cancelling, and who gets which message.
 
+use std::io::copy;
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::thread;
+use std::time::Duration;
+
+use crate::support::http::request;
 use crate::support::{
     Client, Era, Scratch, TOKEN, Value, json, on_both_backends, text, wait_until,
 };
@@ -38,6 +44,41 @@ fn a_prompt_answer_is_json_and_any_other_a_stream_that_is_kept_alive() {
         assert_eq!(stream.event().unwrap(), ":");
         mock.release("go");
         assert_eq!(text(&last_message(&mut stream)), "[]");
+    });
+}
+
+/// A proxy for one connection, which it cuts when the gateway has been quiet for `cutoff`.
+fn impatient_proxy(served: &Served, cutoff: Duration) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}/mcp", listener.local_addr().unwrap());
+    let gateway = TcpStream::connect(served.url.strip_prefix("http://").unwrap()).unwrap();
+    gateway.set_read_timeout(Some(cutoff)).unwrap();
+    thread::spawn(move || {
+        let client = listener.accept().unwrap().0;
+        thread::scope(|scope| {
+            scope.spawn(|| copy(&mut &client, &mut &gateway));
+            let _ = copy(&mut &gateway, &mut &client);
+            let _ = client.shutdown(Shutdown::Both);
+        });
+    });
+    url
+}
+
+#[test]
+fn keep_alives_hold_a_stream_open_behind_a_proxy_that_cuts_idle_ones() {
+    let is_answered = |keep_alive: &str| {
+        let scratch = Scratch::new();
+        let mock = scratch.mock("m", json!({}));
+        let served = Served::one(&scratch, &mock, &["--keep-alive", keep_alive]);
+        let client = served.client("/mcp", Era::Legacy);
+        let slow = scripted(&client, json!([{ "progress": 1 }, { "sleep": 5000 }]));
+        let url = impatient_proxy(&served, Duration::from_secs(3));
+        let mut stream = request("POST", &url, &client.headers(&slow), slow.to_string());
+        last_message(&mut stream).get("result").is_some()
+    };
+    thread::scope(|scope| {
+        let without = scope.spawn(|| is_answered("600"));
+        assert_eq!((is_answered("1"), without.join().unwrap()), (true, false));
     });
 }
 

@@ -64,6 +64,7 @@ async fn perform(
         params["requestState"].as_str().map_or(vec![], |it| serde_json::from_str(it).unwrap());
     earlier.extend(params["inputResponses"].get("question").cloned());
     let mut replies = Vec::new();
+    let with_id = |text: String| text.replace("$ID", &request["id"].to_string());
     for step in steps {
         match step {
             Step::Sleep(ms) => sleep(Duration::from_millis(ms)).await,
@@ -90,7 +91,14 @@ async fn perform(
                     "requestState": json!(replies).to_string(),
                 })));
             }
-            Step::Print(line) => output(&line.replace("$ID", &request["id"].to_string())),
+            Step::Print(line) => output(&with_id(line)),
+            Step::Repeat(line, times) => (0..times).for_each(|_| output(&line)),
+            Step::Spill(head, kib) => {
+                let mut stdout = std::io::stdout().lock();
+                stdout.write_all(with_id(head).as_bytes()).unwrap();
+                (0..kib).for_each(|_| stdout.write_all(&[b'a'; 1024]).unwrap());
+                stdout.flush().unwrap();
+            }
             Step::Stderr(bytes) => std::io::stderr().write_all(&vec![b'x'; bytes]).unwrap(),
             Step::Exit(status) => std::process::exit(status),
             Step::Result(result) => return Some(Ok(result)),

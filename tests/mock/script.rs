@@ -73,6 +73,10 @@ pub enum Step {
     Ask(Value),
     /// Send this text as it is, with the call's id for `$ID`.
     Print(String),
+    /// Send this text so many times.
+    Repeat(String, usize),
+    /// On stdio: write this text, with the call's id for `$ID`, then so many KiB and no line end.
+    Spill(String, usize),
     /// Write this many bytes to stderr, with no line end.
     Stderr(usize),
     Exit(i32),

@@ -62,12 +62,11 @@ fn what_cannot_be_parsed_is_answered_and_not_forwarded() {
 fn a_rejected_reply_fails_its_request_at_once() {
     let scratch = Scratch::new();
     let twice = r#"{"jsonrpc":"2.0","id":$ID,"result":{"content":[],"content":[]}}"#;
-    let (mut client, _mock) =
-        guarded(&scratch, "", json!({ "calls": { "get_count": [{ "print": twice }, "hang"] } }));
-    assert_ne!(
-        client.call("get_count", json!({}))["error"]["data"]["executed"].as_str().unwrap(),
-        "no"
-    );
+    let (mut client, _mock) = guarded(&scratch, "", json!({}));
+    for reply in [twice, r#"{"jsonrpc":"2.0","id":$ID}"#] {
+        let failed = client.call("get_scripted", steps(json!([{ "print": reply }, "hang"])));
+        assert_eq!(failed["error"]["data"]["executed"], "yes");
+    }
     assert_works(&mut client);
 }
 
@@ -117,18 +116,23 @@ fn the_size_limit_holds_on_every_transport_in_both_directions() {
 }
 
 #[test]
-#[cfg(target_os = "linux")]
-fn a_line_far_over_the_limit_is_not_kept_in_memory() {
+fn a_servers_malformed_request_is_answered_and_a_log_line_that_resembles_one_is_not() {
     let scratch = Scratch::new();
-    let (mut client, _mock) = guarded(&scratch, "limits: { message_bytes: 64KiB }", json!({}));
+    let (mut client, mock) = guarded(&scratch, "", json!({ "era": "legacy" }));
+    let lines = [
+        r#"{"id":"log","method":tools/call}"#,
+        r#"{"jsonrpc":"2.0","id":"twice","method":"roots/list","params":{"a":1,"a":2}}"#,
+        r#"{"jsonrpc":"1.0","id":"old","method":"ping"}"#,
+    ];
+    client.call("get_scripted", steps(lines.map(|line| json!({ "print": line })).into()));
     assert_works(&mut client);
-    let before = client.process().memory_kib("VmHWM");
-    client.send_raw(format!(
-        r#"{{"jsonrpc":"2.0","method":"ping","params":{{"a":"{}"}},"id":1}}"#,
-        "a".repeat(64 << 20)
-    ));
-    assert_eq!(refusal(&client.reply(&json!(1))), "RESOURCE_LIMIT");
-    assert!(client.process().memory_kib("VmHWM") < before + (16 << 10));
+    let received = mock.lines().into_iter().map(|line| line.parse::<Value>().unwrap());
+    let answers: Vec<_> = received
+        .filter(|message| message.get("method").is_none())
+        .map(|answer| json!([answer["id"], answer["error"]["code"]]))
+        .collect();
+    assert_eq!(answers, [json!(["twice", -32600]), json!(["old", -32600])]);
+    assert!(client.unclaimed.is_empty(), "{:?}", client.unclaimed);
 }
 
 #[test]

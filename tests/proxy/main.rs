@@ -6,6 +6,7 @@
 mod support;
 
 mod eras;
+mod excess;
 mod fidelity;
 mod framing;
 mod many;
