@@ -16,11 +16,11 @@ pub mod session;
 
 pub mod mux;
 
+pub mod runtime;
+
 pub mod store;
 
 pub mod audit;
-
-pub mod runtime;
 
 pub mod transport;
 

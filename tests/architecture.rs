@@ -11,10 +11,10 @@ use regex::Regex;
 #[rustfmt::skip]
 const ORDER: [&str; 17] = [
     "frame", "mcp", "detect", "policy", "engine", "session", "mux",
-    "store", "audit", "runtime", "transport", "gateway", "report", "decide", "clients", "bench", "cli",
+    "runtime", "store", "audit", "transport", "gateway", "report", "decide", "clients", "bench", "cli",
 ];
 /// The modules before this one do no I/O.
-const FIRST_WITH_EFFECTS: &str = "store";
+const FIRST_WITH_EFFECTS: &str = "runtime";
 
 fn rank(module: &str) -> Option<usize> {
     ORDER.iter().position(|known| *known == module)

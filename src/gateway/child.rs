@@ -15,7 +15,7 @@ use super::links::{Address, Links};
 use super::stderr::Stderr;
 use crate::frame::{Surrogates, trim};
 use crate::mux::Received;
-use crate::runtime::{Child, Launch, SpawnError, Stream, exit_code};
+use crate::runtime::{Child, Launch, SpawnError, Stream, exit_code, yield_now};
 use crate::session::Unreadable;
 use crate::transport::lines::{Line, LineReader, LineWriter};
 
@@ -157,6 +157,10 @@ async fn read(hub: WeakHub, address: Address, stdout: Stream, is_busy: Rc<Cell<b
             state.roster.backlog_of(address.session).filter(|_| state.links.is_current(address))
         }) {
             backlog.await;
+        }
+        if lines.unfinished_bytes() > LARGE_FRAME {
+            // A server that keeps the pipe full must not keep the other sessions waiting.
+            yield_now().await;
         }
         is_busy.set(false);
     }

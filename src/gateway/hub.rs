@@ -26,7 +26,7 @@ use crate::runtime::aside;
 use crate::session::{
     Action, Arrival, ClientKey, Delivery, Peer, Route, SessionKey, Stream, Unreadable,
 };
-use crate::transport::lines::END_BYTES;
+use crate::transport::lines::{END_BYTES, LineWriter};
 
 /// A larger frame is scanned on the worker's side thread, so that it stalls no other session.
 pub const LARGE_FRAME: usize = 256 << 10;
@@ -70,6 +70,8 @@ pub(super) struct State {
     pub(super) board: Switchboard,
     pub(super) roster: Roster,
     pub(super) links: Links,
+    /// The one client's, on stdio.
+    pub(super) stdout: Option<LineWriter>,
     prompt_commits: u32,
 }
 
@@ -114,8 +116,15 @@ impl Hub {
         let worker = Rc::new_cyclic(|worker| {
             let board = Switchboard::new(engine, Arc::clone(&current.policy));
             let links = Links::new(WeakHub(worker.clone()), Arc::clone(&gateway), roster.capture());
-            let state =
-                State { gateway, current, board, roster, links, prompt_commits: PROMPT_COMMITS };
+            let state = State {
+                gateway,
+                current,
+                board,
+                roster,
+                links,
+                stdout: None,
+                prompt_commits: PROMPT_COMMITS,
+            };
             Worker { state: RefCell::new(state), dirty: Rc::clone(&dirty), progress: Notify::new() }
         });
         let hub = Self(worker);
@@ -323,5 +332,7 @@ impl State {
             });
             links.report_failures(board);
         }
+        links.flush();
+        self.stdout.iter().for_each(LineWriter::flush);
     }
 }

@@ -35,6 +35,8 @@ pub(super) struct Links {
     links: HashMap<SessionKey, Link>,
     pub(super) targets: remote::Targets,
     connections_made: u64,
+    /// The inputs of children that have been sent something since the last flush.
+    unflushed: Vec<LineWriter>,
     /// What could not be sent. Sessions hear of it once the switchboard is free.
     failures: Vec<(SessionKey, Unsent)>,
     /// Each task that is ending a server holds a sender, so the receiver tells when all are done.
@@ -80,6 +82,7 @@ impl Links {
             links,
             targets,
             connections_made: 0,
+            unflushed: Vec::new(),
             failures,
             running: Some(mpsc::channel(1)),
             exit: None,
@@ -141,16 +144,28 @@ impl Links {
         if let Some(capture) = &self.capture {
             capture.sent(session, bytes);
         }
-        match self.connection(session) {
+        let connection = self.links.get(&session).and_then(|link| link.connection.as_ref());
+        match connection.map(|(_, connection)| connection) {
             Some(Connection::Child(child))
                 if child.stdin.backlog() > MAX_MESSAGES_BEHIND * policy.limits.message_bytes =>
             {
                 self.failures.push((session, Unsent::Backlog(post.id)));
             }
-            Some(Connection::Child(child)) => child.stdin.send(bytes),
+            Some(Connection::Child(child)) => {
+                if child.stdin.is_flushed() {
+                    self.unflushed.push(child.stdin.clone());
+                }
+                child.stdin.send(bytes);
+            }
             Some(Connection::Remote(upstream)) => remote::send(upstream, post, bytes),
             None => {}
         }
+    }
+
+    /// Writes to each child what it has been sent, in one piece.
+    #[inline]
+    pub(super) fn flush(&mut self) {
+        self.unflushed.drain(..).for_each(|stdin| stdin.flush());
     }
 
     /// Starts a session's server now, unless it runs.

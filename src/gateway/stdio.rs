@@ -70,7 +70,7 @@ impl Outlet for Stdout {
 
 /// Serves the client called `name` until it leaves, or until the one child ends.
 pub fn run(gateway: Arc<Gateway>, name: &str) -> Result<Ending, Error> {
-    runtime::block_on(gateway.backend(), serve(gateway, name))?
+    runtime::block_on_lines(gateway.backend(), serve(gateway, name))?
 }
 
 async fn serve(gateway: Arc<Gateway>, name: &str) -> Result<Ending, Error> {
@@ -94,6 +94,7 @@ async fn serve(gateway: Arc<Gateway>, name: &str) -> Result<Ending, Error> {
         hub.connect(Target::All, peer, Rc::clone(&stdout) as _).map_err(std::io::Error::other)?;
     hub.run(Blame::Client(client), |state| {
         state.roster.is_private = true;
+        state.stdout = Some(stdout.writer.clone());
         if wraps_child {
             state.start_servers_of(client);
         }

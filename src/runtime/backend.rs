@@ -39,7 +39,22 @@ pub struct Selection {
 pub struct BackendError(io::Error);
 
 thread_local! {
-    static CURRENT: Cell<Option<Backend>> = const { Cell::new(None) };
+    static CURRENT: Cell<Option<Driver>> = const { Cell::new(None) };
+}
+
+/// What a running worker does its I/O with.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Driver {
+    Readiness,
+    /// tokio-uring, which submits the operations of many connections together.
+    Batched,
+    Multishot,
+}
+
+impl Driver {
+    pub fn is_current(self) -> bool {
+        CURRENT.get() == Some(self)
+    }
 }
 
 impl Backend {
@@ -56,7 +71,9 @@ impl Backend {
 
     /// The backend that this thread is running on, inside [`block_on`].
     pub fn current() -> Option<Self> {
-        CURRENT.get()
+        CURRENT
+            .get()
+            .map(|driver| if driver == Driver::Readiness { Self::Poll } else { Self::Uring })
     }
 
     pub fn name(self) -> &'static str {
@@ -80,7 +97,7 @@ pub fn block_on<F: Future>(backend: Backend, future: F) -> io::Result<F::Output>
         // The probe's ring may have fitted a memory limit that this worker's does not.
         match os::ring::runtime() {
             Ok(runtime) => {
-                let _running = Running::on(Backend::Uring);
+                let _running = Running::on(Driver::Batched);
                 return Ok(runtime.block_on(future));
             }
             Err(error) => tracing::warn!(%error, "no ring for this worker; it uses readiness I/O"),
@@ -89,16 +106,27 @@ pub fn block_on<F: Future>(backend: Backend, future: F) -> io::Result<F::Output>
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build_local(Default::default())?;
-    let _running = Running::on(Backend::Poll);
+    let _running = Running::on(Driver::Readiness);
     Ok(runtime.block_on(future))
+}
+
+/// [`block_on`] for a worker with one client, whose messages mostly come one at a time.
+pub fn block_on_lines<F: Future>(backend: Backend, future: F) -> io::Result<F::Output> {
+    match (backend == Backend::Uring).then(os::multishot::Runtime::new) {
+        Some(Ok(runtime)) => {
+            let _running = Running::on(Driver::Multishot);
+            runtime.block_on(future)
+        }
+        _ => block_on(backend, future),
+    }
 }
 
 /// Lets other tasks run and their I/O proceed. Use it in place of `tokio::task::yield_now`, which
 /// never submits the ring's queue.
 pub async fn yield_now() {
-    match Backend::current() {
-        Some(Backend::Uring) => os::ring::round_trip().await,
-        _ => tokio::task::yield_now().await,
+    match Driver::Batched.is_current() {
+        true => os::ring::round_trip().await,
+        false => tokio::task::yield_now().await,
     }
 }
 
@@ -106,8 +134,8 @@ pub async fn yield_now() {
 struct Running;
 
 impl Running {
-    fn on(backend: Backend) -> Self {
-        CURRENT.set(Some(backend));
+    fn on(driver: Driver) -> Self {
+        CURRENT.set(Some(driver));
         Self
     }
 }

@@ -106,7 +106,7 @@ impl Descriptor {
 
     /// Pipe buffers count against a quota for each user, so only pipes that carry large messages
     /// get a larger one.
-    fn note_transfer(&self, bytes: usize) {
+    pub fn note_transfer(&self, bytes: usize) {
         if self.kind == Kind::Pipe && bytes > PIPE_BYTES / 2 && !self.widened.replace(true) {
             os::widen_pipe(self.as_fd());
         }
@@ -114,7 +114,7 @@ impl Descriptor {
 }
 
 /// Has this worker's reactor watch a descriptor that `owner` keeps open.
-pub(super) fn register<T: AsFd + AsRawFd + 'static>(
+pub(super) fn register<T: AsRawFd + 'static>(
     owner: T,
     interest: Interest,
 ) -> io::Result<AsyncFd<T>> {

@@ -19,11 +19,14 @@ mod net;
 #[cfg_attr(target_os = "linux", allow(dead_code, reason = "only other systems call all of it"))]
 mod portable;
 mod sandbox;
+mod shared;
 mod stderr;
 mod stream;
 
 pub use self::aside::aside;
-pub use self::backend::{Backend, BackendError, Choice, Selection, block_on, yield_now};
+pub use self::backend::{
+    Backend, BackendError, Choice, Selection, block_on, block_on_lines, yield_now,
+};
 pub use self::child::{Child, Pipes, SpawnError, exit_code};
 pub use self::launch::{Inherit, Launch};
 #[cfg(target_os = "linux")]
@@ -33,6 +36,7 @@ pub use self::net::{Listener, bind, connect};
 #[cfg(not(target_os = "linux"))]
 use self::portable as os;
 pub use self::sandbox::{Network, Sandbox, SandboxError};
+pub use self::shared::SharedWords;
 pub use self::stream::{Stream, stdin, stdout};
 
 /// The process that started this one: the client, for a stdio wrapper or a hook.

@@ -70,6 +70,24 @@ pub(super) mod ring {
     }
 }
 
+pub(super) mod multishot {
+    use std::io;
+
+    pub type Feed = super::ring::Ring;
+
+    pub enum Runtime {}
+
+    impl Runtime {
+        pub fn new() -> io::Result<Self> {
+            Err(io::ErrorKind::Unsupported.into())
+        }
+
+        pub fn block_on<F: Future>(&self, _: F) -> io::Result<F::Output> {
+            match *self {}
+        }
+    }
+}
+
 /// A server's process group, with a shell that kills it if the gateway dies. Processes that leave
 /// the group are out of reach.
 pub(super) mod tree {

@@ -10,6 +10,7 @@ use tokio::io::unix::AsyncFd;
 use tokio::io::{AsyncRead, AsyncWrite, Interest, ReadBuf};
 
 use super::descriptor::{Descriptor, Kind, register};
+use super::os::multishot::Feed;
 use super::os::ring::Ring;
 
 /// A byte stream that belongs to one worker. Every operation is cancel-safe.
@@ -20,6 +21,7 @@ use super::os::ring::Ring;
 pub struct Stream {
     descriptor: Rc<Descriptor>,
     ring: Option<Ring>,
+    feed: Option<Feed>,
     /// Registered on first need, and for writing only while writes are blocked: a Unix socket
     /// would otherwise wake the worker each time its peer reads.
     readiness: Option<AsyncFd<Rc<Descriptor>>>,
@@ -40,7 +42,8 @@ impl Stream {
     pub(super) fn new(descriptor: Descriptor, interest: Interest) -> Self {
         let descriptor = Rc::new(descriptor);
         let ring = Ring::attach(&descriptor);
-        Self { descriptor, ring, readiness: None, interest }
+        let feed = interest.is_readable().then(|| Feed::attach(&descriptor)).flatten();
+        Self { descriptor, ring, feed, readiness: None, interest }
     }
 
     /// Adopts a connection, which may have been accepted on another worker.
@@ -76,6 +79,15 @@ impl Stream {
         }
     }
 
+    /// Writes what the peer has room for now, ahead of any write that is under way.
+    pub fn try_write(&self, parts: &[IoSlice<'_>]) -> io::Result<usize> {
+        self.descriptor.try_write(parts)
+    }
+
+    fn reads_by_ring(&self) -> bool {
+        self.ring.is_some() || self.feed.is_some()
+    }
+
     fn is_connection(&self) -> bool {
         self.interest == Interest::READABLE | Interest::WRITABLE
     }
@@ -84,7 +96,8 @@ impl Stream {
         let registered = match self.readiness.take() {
             Some(registered) => registered,
             None => {
-                let interest = if self.ring.is_some() { Interest::WRITABLE } else { self.interest };
+                let interest =
+                    if self.reads_by_ring() { Interest::WRITABLE } else { self.interest };
                 register(Rc::clone(&self.descriptor), interest)?
             }
         };
@@ -117,7 +130,7 @@ impl Stream {
         match self.descriptor.try_write(parts) {
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
             outcome => {
-                if self.ring.is_some() || !self.is_connection() {
+                if self.reads_by_ring() || !self.is_connection() {
                     self.readiness = None;
                 }
                 return Poll::Ready(outcome);
@@ -140,13 +153,14 @@ impl AsyncRead for Stream {
         buf: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
         let this = self.get_mut();
-        match &mut this.ring {
-            Some(ring) => ring.poll_read(cx, buf),
-            None if this.descriptor.kind == Kind::File => {
+        match (&mut this.feed, &mut this.ring) {
+            (Some(feed), _) => feed.poll_read(cx, buf),
+            (_, Some(ring)) => ring.poll_read(cx, buf),
+            _ if this.descriptor.kind == Kind::File => {
                 ready!(tokio::task::coop::poll_proceed(cx)).made_progress();
                 Poll::Ready(this.descriptor.try_read(buf).map(drop))
             }
-            None => this.poll_read_when_ready(cx, buf),
+            _ => this.poll_read_when_ready(cx, buf),
         }
     }
 }

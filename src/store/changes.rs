@@ -1,4 +1,4 @@
-//! How processes tell each other that the database has changed, for the price of one read.
+//! How processes tell each other that the database has changed, for the price of a look at memory.
 //!
 //! The file holds one word for each [`Topic`]. A writer commits and then puts a fresh random value in its
 //! topic's word, so no lock is needed: whatever order writes land in, the word differs from any seen before.
@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use super::{StoreError, home};
+use crate::runtime::SharedWords;
 
 #[derive(Clone, Copy)]
 pub(super) enum Topic {
@@ -25,6 +26,7 @@ pub(super) struct Versions {
 
 pub(super) struct ChangeFile {
     file: File,
+    words: SharedWords<2>,
     path: PathBuf,
 }
 
@@ -36,15 +38,20 @@ impl ChangeFile {
             .create(true)
             .truncate(false)
             .mode(0o600)
-            .open(&path);
-        Ok(Self { file: file.map_err(StoreError::io(&path))?, path })
+            .open(&path)
+            .map_err(StoreError::io(&path))?;
+        let length = file.metadata().map_err(StoreError::io(&path))?.len();
+        let words = SharedWords::map(&file).map_err(StoreError::io(&path))?;
+        let changes = Self { file, words, path };
+        if length < size_of::<Versions>() as u64 {
+            changes.announce(Topic::Marks)?;
+        }
+        Ok(changes)
     }
 
-    pub fn read(&self) -> Result<Versions, StoreError> {
-        let mut words = [[0; 8]; 2];
-        self.file.read_at(words.as_flattened_mut(), 0).map_err(StoreError::io(&self.path))?;
-        let [decisions, marks] = words.map(u64::from_le_bytes);
-        Ok(Versions { decisions, marks })
+    pub fn read(&self) -> Versions {
+        let [decisions, marks] = self.words.load();
+        Versions { decisions, marks }
     }
 
     pub fn announce(&self, topic: Topic) -> Result<(), StoreError> {

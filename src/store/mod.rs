@@ -83,7 +83,7 @@ impl Store {
             loaded: Versions::default(),
             skew: Duration::ZERO,
         };
-        store.load(store.versions()?)?;
+        store.load(store.versions())?;
         Ok(store)
     }
 
@@ -106,7 +106,7 @@ impl Store {
         if stale {
             self.database.reread()?;
         }
-        let versions = self.versions()?;
+        let versions = self.versions();
         if stale || versions.decisions != self.loaded.decisions {
             self.database.check_version()?;
             return self.load(versions).map(|()| true);
@@ -128,10 +128,10 @@ impl Store {
         Ok(())
     }
 
-    fn versions(&self) -> Result<Versions, StoreError> {
+    fn versions(&self) -> Versions {
         match &self.backing {
             Backing::Folder(folder) => folder.changes.read(),
-            Backing::Memory(versions) => Ok(versions.get()),
+            Backing::Memory(versions) => versions.get(),
         }
     }
 

@@ -21,7 +21,7 @@ mod wrapper;
 
 use std::time::Duration;
 
-use ravelin::runtime::{Backend, Choice, Launch, block_on};
+use ravelin::runtime::{Backend, Choice, Launch, block_on, block_on_lines};
 
 /// Only a hang reaches it.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -34,9 +34,12 @@ fn backends() -> Vec<Backend> {
 }
 
 fn on_each_backend(test: impl AsyncFn()) {
+    let patient = async || tokio::time::timeout(PATIENCE, test()).await;
     for backend in backends() {
-        let outcome = block_on(backend, async { tokio::time::timeout(PATIENCE, test()).await });
-        outcome.unwrap().unwrap_or_else(|_| panic!("it hung on {backend}"));
+        block_on(backend, patient()).unwrap().unwrap_or_else(|_| panic!("it hung on {backend}"));
+    }
+    if backends().contains(&Backend::Uring) {
+        block_on_lines(Backend::Uring, patient()).unwrap().expect("it hung on multishot reads");
     }
 }
 

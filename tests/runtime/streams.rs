@@ -66,6 +66,46 @@ fn dropping_a_stream_with_a_read_pending_sends_its_last_write_and_closes_it() {
 }
 
 #[test]
+fn hundreds_of_streams_that_wake_together_and_take_each_others_place_keep_their_own_bytes() {
+    on_each_backend(async || {
+        for round in 0..2 {
+            let (mut writers, mut readers) = (Vec::new(), tokio::task::JoinSet::new());
+            for number in 0..300 {
+                let (writer, mut reader) = Stream::pipe().unwrap();
+                readers.spawn_local(async move { (number, reader.read_u32().await.unwrap()) });
+                writers.push((number, writer));
+            }
+            tokio::time::sleep(MOMENT).await;
+            for (number, writer) in &mut writers {
+                let bytes = u32::to_be_bytes(*number + round);
+                assert_eq!(writer.try_write(&[std::io::IoSlice::new(&bytes)]).unwrap(), 4);
+            }
+            assert!(readers.join_all().await.iter().all(|(number, got)| *got == number + round));
+        }
+    });
+}
+
+#[test]
+fn flushed_lines_keep_their_order_behind_one_that_did_not_fit() {
+    on_each_backend(async || {
+        let (near, mut far) = Stream::pipe().unwrap();
+        let (writer, mut received) = (LineWriter::new(near), Vec::new());
+        let sizes = [10, 300 << 10, 20, 17 << 10, 0, 40 << 10].into_iter().cycle();
+        let lines: Vec<_> = sizes.zip(b'a'..=b'z').map(|(size, byte)| vec![byte; size]).collect();
+        let send = async {
+            for pair in lines.chunks(2) {
+                pair.iter().for_each(|line| writer.send(line));
+                writer.flush();
+                yield_now().await;
+            }
+            writer.close();
+        };
+        tokio::join!(send, far.read_to_end(&mut received)).1.unwrap();
+        assert!(received == [lines.join(&b'\n'), vec![b'\n']].concat());
+    });
+}
+
+#[test]
 fn a_port_cannot_be_bound_twice() {
     let first = bind(([127, 0, 0, 1], 0).into()).unwrap();
     assert_eq!(
@@ -80,7 +120,7 @@ fn a_writer_holds_back_its_sender_until_the_peer_reads() {
         let (near, far) = Stream::pipe().unwrap();
         let (writer, mut reader) = (LineWriter::new(near), LineReader::new(far, usize::MAX));
         writer.send(b"first");
-        writer.send_owned(vec![b'x'; 4 << 20]);
+        writer.send(&vec![b'x'; 4 << 20]);
         assert!(timeout(MOMENT, writer.drained()).await.is_err());
         let send = async {
             writer.drained().await;
@@ -107,7 +147,7 @@ fn a_writer_learns_that_its_peer_is_gone_whether_idle_or_blocked() {
         for backlog in [0, 4 << 20] {
             let (near, far) = Stream::pipe().unwrap();
             let writer = LineWriter::new(near);
-            writer.send_owned(vec![b'x'; backlog]);
+            writer.send(&vec![b'x'; backlog]);
             yield_now().await;
             assert!(timeout(MOMENT, writer.closed()).await.is_err());
             drop(far);
@@ -122,7 +162,7 @@ fn an_aborted_writer_closes_its_stream_with_lines_unwritten() {
     on_each_backend(async || {
         let (near, mut far) = Stream::pipe().unwrap();
         let writer = LineWriter::new(near);
-        writer.send_owned(vec![b'x'; 4 << 20]);
+        writer.send(&vec![b'x'; 4 << 20]);
         far.read_u8().await.unwrap();
         writer.abort();
         assert!(far.read_to_end(&mut Vec::new()).await.unwrap() < 1 << 20);

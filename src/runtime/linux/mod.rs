@@ -1,6 +1,7 @@
 //! What only Linux has. `portable` offers the same names elsewhere.
 
 mod confine;
+pub(super) mod multishot;
 pub(super) mod ring;
 pub(super) mod tree;
 
@@ -16,6 +17,7 @@ const WIDE_PIPE_BYTES: usize = 256 << 10;
 
 /// Low enough to give way to the worker, high enough to meet the budget on a busy machine.
 const ASIDE_NICENESS: i32 = 5;
+const ASIDE_SLICE_NS: u64 = 5_000_000;
 
 pub(super) fn widen_pipe(pipe: BorrowedFd<'_>) {
     if rustix::pipe::fcntl_getpipe_size(pipe).is_ok_and(|size| size < WIDE_PIPE_BYTES) {
@@ -24,9 +26,22 @@ pub(super) fn widen_pipe(pipe: BorrowedFd<'_>) {
     }
 }
 
-/// Linux keeps a niceness for each thread.
+/// Linux keeps these for each thread. From 6.12 a thread that wakes takes the CPU at once from one
+/// with a longer slice.
 pub(super) fn lower_thread_priority() {
-    let _ = rustix::process::nice(ASIDE_NICENESS);
+    let Ok(niceness) = rustix::process::nice(ASIDE_NICENESS) else { return };
+    let attributes = libc::sched_attr {
+        size: size_of::<libc::sched_attr>() as u32,
+        sched_policy: 0,
+        sched_flags: libc::SCHED_FLAG_KEEP_POLICY as u64,
+        sched_nice: niceness,
+        sched_priority: 0,
+        sched_runtime: ASIDE_SLICE_NS,
+        sched_deadline: 0,
+        sched_period: 0,
+    };
+    // SAFETY: it only reads `attributes`, which says how large it is.
+    unsafe { libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0) };
 }
 
 /// Looks through one `sh -c`, which clients start anew for each hook and each server.

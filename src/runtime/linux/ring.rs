@@ -15,7 +15,7 @@ use io_uring::{cqueue, opcode, squeue};
 use tokio::io::ReadBuf;
 use tokio_uring::{InFlightOneshot, OneshotOutputTransform, UnsubmittedOneshot};
 
-use crate::runtime::Backend;
+use crate::runtime::backend::Driver;
 use crate::runtime::descriptor::{Descriptor, Kind};
 
 const ENTRIES: u32 = 256;
@@ -94,8 +94,8 @@ fn outcome_of(completion: &cqueue::Entry) -> io::Result<usize> {
 impl Ring {
     /// For a pipe or socket, on a worker that has a ring.
     pub(in crate::runtime) fn attach(descriptor: &Rc<Descriptor>) -> Option<Self> {
-        let suits = Backend::current() == Some(Backend::Uring)
-            && matches!(descriptor.kind, Kind::Pipe | Kind::Socket);
+        let suits =
+            Driver::Batched.is_current() && matches!(descriptor.kind, Kind::Pipe | Kind::Socket);
         suits.then(|| Self {
             descriptor: Rc::clone(descriptor),
             reading: None,
@@ -209,7 +209,7 @@ impl Drop for Ring {
     /// write that need not wait is still made, since it is ahead of this in the queue.
     fn drop(&mut self) {
         let in_flight = self.reading.is_some() || self.writing.is_some();
-        if in_flight && Backend::current() == Some(Backend::Uring) {
+        if in_flight && Driver::Batched.is_current() {
             drop(self.submit(
                 Vec::new(),
                 opcode::AsyncCancel2::new(CancelBuilder::fd(self.fd()).all()).build(),

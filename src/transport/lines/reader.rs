@@ -61,6 +61,11 @@ impl<R> LineReader<R> {
         self.limit = limit;
     }
 
+    /// How much has arrived of a line that has not ended yet.
+    pub fn unfinished_bytes(&self) -> usize {
+        self.searched - self.start
+    }
+
     /// The next line that has arrived whole. At the end of the stream the last needs no line break.
     pub fn next_line(&mut self) -> Option<Line<'_>> {
         let end = match memchr::memchr(b'\n', self.buffer.get(self.searched..)?) {

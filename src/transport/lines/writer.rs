@@ -2,7 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::future::poll_fn;
-use std::io;
+use std::io::{self, IoSlice};
 use std::rc::Rc;
 use std::task::{Poll, Waker};
 
@@ -16,8 +16,11 @@ use crate::runtime::Stream;
 /// With more than this waiting to be written, [`LineWriter::drained`] waits.
 const BACKLOG_BYTES: usize = 256 << 10;
 
-/// Appending never waits, and nothing is written until the appending task awaits: all that was
-/// appended by then goes out in one write. Dropping the last clone is [`close`](Self::close).
+/// A longer line is written from where it lies, as far as the peer has room.
+const COPIED_BYTES: usize = 16 << 10;
+
+/// Appending never waits. What has been appended goes out in one write at [`flush`](Self::flush),
+/// and a task writes what the peer had no room for. Dropping the last clone is [`close`](Self::close).
 #[derive(Clone)]
 pub struct LineWriter(Rc<Handle>);
 
@@ -28,9 +31,13 @@ struct Handle {
 
 #[derive(Default)]
 struct Queue {
+    /// Here while the task is not writing to it.
+    idle: RefCell<Option<Stream>>,
     lines: RefCell<Vec<u8>>,
     /// The size of the batch that is being written.
     writing: Cell<usize>,
+    /// The task wants to hear of a buffer that is larger than this, to shrink it later.
+    resting: Cell<usize>,
     state: Cell<State>,
     writer: Cell<Option<Waker>>,
     progress: Notify,
@@ -46,10 +53,11 @@ enum State {
 
 impl LineWriter {
     pub fn new(stream: Stream) -> Self {
-        let queue = Rc::new(Queue::default());
+        let reader_gone = stream.reader_gone();
+        let queue = Rc::new(Queue { idle: Some(stream).into(), ..Queue::default() });
         let shared = Rc::clone(&queue);
         let task = tokio::task::spawn_local(async move {
-            if let Err(error) = shared.write_until_closed(stream).await {
+            if let Err(error) = shared.write_until_closed(reader_gone).await {
                 tracing::debug!(%error, "the reader of a stream is gone");
             }
             shared.end();
@@ -58,26 +66,31 @@ impl LineWriter {
     }
 
     /// Appends a line, which must hold no line break. A closed writer drops it.
+    #[inline]
     pub fn send(&self, line: &[u8]) {
-        self.send_with(|out| out.extend_from_slice(line));
-    }
-
-    /// Appends the line that `write` adds to the buffer, unless the writer is closed.
-    pub fn send_with(&self, write: impl FnOnce(&mut Vec<u8>)) {
         let queue = &self.0.queue;
-        if queue.state.get() == State::Open {
-            let mut lines = queue.lines.borrow_mut();
-            write(&mut lines);
-            lines.push(b'\n');
-            queue.wake_writer();
+        match queue.state.get() {
+            State::Open if line.len() > COPIED_BYTES => queue.write_now([line, b"\n"]),
+            State::Open => {
+                let mut lines = queue.lines.borrow_mut();
+                lines.extend_from_slice(line);
+                lines.push(b'\n');
+            }
+            State::Closing | State::Closed => {}
         }
     }
 
-    /// [`send`](Self::send) for a large line, which is not copied if nothing else is waiting.
-    pub fn send_owned(&self, line: Vec<u8>) {
-        self.send_with(
-            |out| if out.is_empty() { *out = line } else { out.extend_from_slice(&line) },
-        );
+    #[inline]
+    pub fn flush(&self) {
+        if !self.is_flushed() {
+            self.0.queue.write_now([b"", b""]);
+        }
+    }
+
+    /// Whether no line waits for its write to begin.
+    #[inline]
+    pub fn is_flushed(&self) -> bool {
+        self.0.queue.lines.borrow().is_empty()
     }
 
     /// Bytes appended and not yet written.
@@ -123,9 +136,33 @@ impl Drop for Handle {
 }
 
 impl Queue {
-    async fn write_until_closed(self: &Rc<Self>, mut stream: Stream) -> io::Result<()> {
+    /// Writes the waiting lines and `more` as far as the peer has room, and keeps the rest.
+    fn write_now(&self, more: [&[u8]; 2]) {
+        let mut lines = self.lines.borrow_mut();
+        let parts = [&lines[..], more[0], more[1]].map(IoSlice::new);
+        let parts = if more[0].is_empty() { &parts[..1] } else { &parts };
+        // The task meets a failure again, and ends the writer.
+        let outcome = self.idle.borrow().as_ref().map(|stream| stream.try_write(parts));
+        let mut written = outcome.and_then(Result::ok).unwrap_or(0);
+        let mut take = |length: usize| {
+            let taken = written.min(length);
+            written -= taken;
+            taken
+        };
+        let waiting = lines.len();
+        lines.drain(..take(waiting));
+        more.iter().for_each(|part| lines.extend_from_slice(part.split_at(take(part.len())).1));
+        if !lines.is_empty() || lines.capacity() > self.resting.get() {
+            self.wake_writer();
+        }
+    }
+
+    async fn write_until_closed(
+        self: &Rc<Self>,
+        reader_gone: impl Future<Output = ()> + 'static,
+    ) -> io::Result<()> {
         // A task of its own, so that writing a batch does not poll it.
-        let (reader_gone, queue) = (stream.reader_gone(), Rc::clone(self));
+        let queue = Rc::clone(self);
         let _watch = AbortOnDrop(
             tokio::task::spawn_local(async move {
                 reader_gone.await;
@@ -137,22 +174,30 @@ impl Queue {
         let (mut batch, mut slack) = (Vec::new(), Slack::default());
         loop {
             let oversized = batch.capacity().max(self.lines.borrow().capacity()) > RESTING_BYTES;
-            match slack.before_shrinking(oversized, self.has_lines()).await {
-                Some(true) => self.write_batch(&mut stream, &mut batch).await?,
-                Some(false) => return stream.shutdown().await,
-                None => (batch, *self.lines.borrow_mut()) = (Vec::new(), Vec::new()),
+            self.resting.set(if oversized { usize::MAX } else { RESTING_BYTES });
+            if slack.before_shrinking(oversized, self.has_work()).await.is_none() {
+                (batch, *self.lines.borrow_mut()) = (Vec::new(), Vec::new());
+                continue;
             }
+            let Some(mut stream) = self.idle.take() else { return Ok(()) };
+            self.write_batch(&mut stream, &mut batch).await?;
+            if self.state.get() != State::Open && self.lines.borrow().is_empty() {
+                return stream.shutdown().await;
+            }
+            self.idle.replace(Some(stream));
         }
     }
 
-    /// Waits for lines, or gives `false` when there will be none.
-    fn has_lines(&self) -> impl Future<Output = bool> {
-        poll_fn(|cx| match (self.lines.borrow().is_empty(), self.state.get()) {
-            (true, State::Open) => {
-                self.writer.set(Some(cx.waker().clone()));
-                Poll::Pending
+    /// Waits for lines, for the end, or for a buffer to grow.
+    fn has_work(&self) -> impl Future<Output = ()> {
+        poll_fn(|cx| {
+            let lines = self.lines.borrow();
+            let has_grown = lines.capacity() > self.resting.get();
+            if !lines.is_empty() || has_grown || self.state.get() != State::Open {
+                return Poll::Ready(());
             }
-            (empty, _) => Poll::Ready(!empty),
+            self.writer.set(Some(cx.waker().clone()));
+            Poll::Pending
         })
     }
 
@@ -188,6 +233,7 @@ impl Queue {
     fn end(&self) {
         self.state.set(State::Closed);
         self.lines.take();
+        self.idle.take();
         self.writing.set(0);
         self.wake_writer();
         self.progress.notify_waiters();
