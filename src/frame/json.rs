@@ -67,11 +67,7 @@ impl<'f> Json<'f> {
     /// The indexes of this node and of all inside it.
     #[inline]
     pub fn extent(self) -> Range<usize> {
-        let inside = match self.node() {
-            Node::Object { count, .. } | Node::Array { count, .. } => *count,
-            _ => 0,
-        };
-        self.index..self.index + 1 + inside
+        self.index..self.index + 1 + nodes_inside(self.node())
     }
 
     #[inline]
@@ -250,6 +246,14 @@ impl<'f> Json<'f> {
     }
 }
 
+#[inline]
+fn nodes_inside(node: &Node<'_>) -> usize {
+    match node {
+        Node::Object { count, .. } | Node::Array { count, .. } => *count,
+        _ => 0,
+    }
+}
+
 /// The value as it was written.
 impl fmt::Display for Json<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -275,8 +279,10 @@ impl<'f> Iterator for Members<'f> {
     #[inline]
     fn next(&mut self) -> Option<Self::Item> {
         self.left = self.left.checked_sub(1)?;
-        let (name, value) = (self.key.as_str()?, self.key.at(self.key.index + 1));
-        self.key.index = value.extent().end;
+        let Json { document, index } = self.key;
+        let [Node::String(name), node, ..] = document.nodes.get(index..)? else { return None };
+        self.key.index = index + 2 + nodes_inside(node);
+        let value = self.key.at(index + 1);
         Some((name, value))
     }
 

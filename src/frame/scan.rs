@@ -83,7 +83,7 @@ impl Scanner {
         if self.scratch.capacity() > KEPT_BYTES.max(4 * bytes.len()) {
             *self = Self::default();
         }
-        if bytes.len() > 2 * MAX_NODES && text::separators(bytes) > MAX_NODES {
+        if bytes.len() > 2 * MAX_NODES && text::has_more_values(bytes, MAX_NODES) {
             return Err(ScanError::TooManyValues);
         }
         self.scratch.clear();
@@ -117,7 +117,7 @@ impl Scanner {
         measure(bytes, self.buffers.structural_indexes(), &mut self.spans, &mut self.open);
         let document = Document { bytes: forwarded, nodes: tape.0, spans: &self.spans };
         let frame = Frame { document, home: &mut self.nodes };
-        refuse_duplicate_keys(frame.root(), &mut self.keys)?;
+        refuse_duplicate_keys(frame.root(), &frame.document.nodes, &mut self.keys)?;
         Ok(frame)
     }
 }
@@ -202,9 +202,10 @@ impl std::fmt::Debug for OwnedFrame {
 fn measure(bytes: &[u8], structurals: &[u32], spans: &mut Vec<Span>, open: &mut Vec<usize>) {
     spans.clear();
     open.clear();
-    for (position, &start) in structurals.iter().enumerate() {
+    let mut rest = structurals;
+    while let Some(&start) = rest.split_off_first() {
         match bytes.get(start as usize) {
-            None | Some(b',' | b':') => {}
+            None | Some(b',') => {}
             Some(b'{' | b'[') => {
                 open.push(spans.len());
                 spans.push(Span { start, end: start });
@@ -215,22 +216,31 @@ fn measure(bytes: &[u8], structurals: &[u32], spans: &mut Vec<Span>, open: &mut 
                 }
             }
             Some(_) => {
-                let next = structurals.get(position + 1).map_or(bytes.len(), |&next| next as usize);
-                let end = bytes.get(..next).unwrap_or(bytes).trim_ascii_end().len() as u32;
-                spans.push(Span { start, end });
+                let next = rest.first().map_or(bytes.len(), |&next| next as usize);
+                let (before, after) = bytes.split_at_checked(next).unwrap_or((bytes, b""));
+                let end = match before.last() {
+                    Some(b'!'..) => next,
+                    _ => before.trim_ascii_end().len(),
+                };
+                spans.push(Span { start, end: end as u32 });
+                if matches!(after.first(), Some(b',' | b':')) {
+                    rest.split_off_first();
+                }
             }
         }
     }
 }
 
-fn refuse_duplicate_keys(root: Json<'_>, keys: &mut HashTable<usize>) -> Result<(), ScanError> {
-    for object in
-        root.extent().map(|index| root.at(index)).filter(|node| node.is_object() && node.len() > 1)
-    {
-        let repeated = if object.len() <= FEW_KEYS {
-            repeated_of_few(object)
-        } else {
-            repeated_of_many(object, keys)
+fn refuse_duplicate_keys(
+    root: Json<'_>,
+    nodes: &[Node<'_>],
+    keys: &mut HashTable<usize>,
+) -> Result<(), ScanError> {
+    for (index, node) in nodes.iter().enumerate() {
+        let repeated = match node {
+            Node::Object { len: 2..=FEW_KEYS, .. } => repeated_of_few(root.at(index)),
+            Node::Object { len: 2.., .. } => repeated_of_many(root.at(index), keys),
+            _ => None,
         };
         if let Some(value) = repeated {
             return Err(ScanError::DuplicateKey(value.key().span().start as usize));
@@ -239,16 +249,18 @@ fn refuse_duplicate_keys(root: Json<'_>, keys: &mut HashTable<usize>) -> Result<
     Ok(())
 }
 
+/// Only a key with the length and the last byte of an earlier one is compared.
+#[inline]
 fn repeated_of_few(object: Json<'_>) -> Option<Json<'_>> {
-    let mut earlier = [""; FEW_KEYS];
-    for (position, (name, value)) in object.members().enumerate() {
-        let (seen, rest) = earlier.split_at_mut_checked(position)?;
-        if seen.contains(&name) {
-            return Some(value);
-        }
-        *rest.first_mut()? = name;
-    }
-    None
+    let mut sorts = 0_u64;
+    object.members().enumerate().find_map(|(position, (name, value))| {
+        let last = name.bytes().next_back().unwrap_or_default();
+        let sort = 1 << ((name.len() * 7 + usize::from(last)) % 64);
+        let may_repeat = sorts & sort != 0;
+        sorts |= sort;
+        (may_repeat && object.members().take(position).any(|(earlier, _)| earlier == name))
+            .then_some(value)
+    })
 }
 
 fn repeated_of_many<'f>(object: Json<'f>, keys: &mut HashTable<usize>) -> Option<Json<'f>> {

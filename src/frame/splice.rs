@@ -26,9 +26,12 @@ impl Splice {
     /// Replaces a span with `json`, which is written as it is.
     #[inline]
     pub fn replace(&mut self, span: Span, json: &[u8]) {
+        let edit = Edit { span, text: SmallVec::from_slice(json) };
+        if self.edits.is_empty() {
+            return self.edits.push(edit);
+        }
         let order = |span: Span| (span.start, span.start != span.end, std::cmp::Reverse(span.end));
         let at = self.edits.partition_point(|edit| order(edit.span) <= order(span));
-        let edit = Edit { span, text: SmallVec::from_slice(json) };
         match at.checked_sub(1).and_then(|before| self.edits.get_mut(before)) {
             Some(same) if same.span == span && span.start != span.end => *same = edit,
             _ => self.edits.insert(at, edit),

@@ -49,13 +49,20 @@ pub(super) fn string_end(bytes: &[u8], start: usize) -> Option<usize> {
 }
 
 /// Counts what introduces a value or key, which bounds the memory that a parse will need.
-pub(super) fn separators(bytes: &[u8]) -> usize {
+pub(super) fn has_more_values(bytes: &[u8], limit: usize) -> bool {
+    let introduces = |byte: &u8| matches!(byte, b',' | b':' | b'[' | b'{');
+    // With the strings' own it is too high a count, but one made with vector instructions.
+    let count_in =
+        |chunk: &[u8]| chunk.iter().fold(0, |sum, byte| sum + u8::from(introduces(byte)));
+    if bytes.chunks(128).map(|chunk| usize::from(count_in(chunk))).sum::<usize>() <= limit {
+        return false;
+    }
     let (mut at, mut count) = (0, 0);
     while let Some(byte) = bytes.get(at) {
-        count += usize::from(matches!(byte, b',' | b':' | b'[' | b'{'));
+        count += usize::from(introduces(byte));
         at = if *byte == b'"' { string_end(bytes, at).unwrap_or(bytes.len()) } else { at + 1 };
     }
-    count
+    count > limit
 }
 
 /// The offsets of `\uXXXX` escapes that are half of a surrogate pair with no other half.
