@@ -5,6 +5,7 @@
 
 use std::hash::BuildHasher;
 use std::io::Write;
+use std::sync::Arc;
 
 use hashbrown::{DefaultHashBuilder, HashTable};
 use jiff::Timestamp;
@@ -45,6 +46,7 @@ impl Opening {
     }
 }
 
+/// The openings under one policy.
 #[derive(Default)]
 pub(super) struct Openings {
     hasher: DefaultHashBuilder,
@@ -54,53 +56,69 @@ pub(super) struct Openings {
 struct Known {
     hash: u64,
     states: States,
-    names: [Box<str>; NAMES.len()],
+    /// Held so that the next record can be matched by address.
+    parties: [Option<Arc<str>>; 5],
+    subject: [Box<str>; 5],
     opening: Opening,
 }
 
 type States = (Kind, Option<Effect>, Mode, Decision, Outcome, Inspection);
-
-const NAMES: [&str; 11] = [
-    "client",
-    "client_id",
-    "session",
-    "job",
-    "server",
-    "server_id",
-    "server_version",
-    "method",
-    "tool",
-    "definition",
-    "policy",
-];
 
 impl Openings {
     pub fn get(&mut self, scope: &Scope<'_>, entry: &Entry<'_>) -> &Opening {
         if self.known.len() >= MAX_OPENINGS {
             self.known.clear();
         }
-        let (states, names) = (states(scope, entry), names(scope, entry));
+        let (states, parties, subject) =
+            (states(scope, entry), parties(scope, entry), subject(scope, entry));
         let hash =
             self.hasher.hash_one((scope.session, &scope.server.name, entry.tool, entry.kind));
         let is_it = |known: &Known| {
-            known.states == states && known.names.iter().zip(names).all(|(a, b)| **a == *b)
+            let same_party = |(known, party): (&Option<Arc<str>>, Option<&Arc<str>>)| {
+                known.as_ref().map(Arc::as_ptr) == party.map(Arc::as_ptr) || known.as_ref() == party
+            };
+            known.states == states
+                && known.parties.iter().zip(parties).all(same_party)
+                && known.subject.iter().zip(subject).all(|(known, name)| {
+                    known.len() == name.len() && (name.is_empty() || **known == *name)
+                })
         };
         let render = || Known {
             hash,
             states,
-            names: names.map(Box::from),
+            parties: parties.map(Option::<&_>::cloned),
+            subject: subject.map(Box::from),
             opening: Self::render(scope, entry),
         };
         &self.known.entry(hash, is_it, |known| known.hash).or_insert_with(render).into_mut().opening
+    }
+
+    /// Whether so many are kept that most must be those of sessions that have ended.
+    pub fn is_crowded(&self) -> bool {
+        self.known.len() > MAX_OPENINGS / 8
     }
 
     pub fn render(scope: &Scope<'_>, entry: &Entry<'_>) -> Opening {
         let (kind, effect, mode, verdict, outcome, inspection) = states(scope, entry);
         let mut text = b"{".to_vec();
         member(&mut text, "kind", &kind);
-        for (key, name) in
-            NAMES.iter().zip(names(scope, entry)).filter(|(_, name)| !name.is_empty())
-        {
+        let [client, client_id, server, server_id, server_version] =
+            parties(scope, entry).map(|name| name.map_or("", |name| head_of(name, MAX_READ_NAME)));
+        let [session, job, method, tool, definition] = subject(scope, entry);
+        let names = [
+            ("client", client),
+            ("client_id", client_id),
+            ("session", session),
+            ("job", job),
+            ("server", server),
+            ("server_id", server_id),
+            ("server_version", server_version),
+            ("method", method),
+            ("tool", tool),
+            ("definition", definition),
+            ("policy", &scope.policy.digest),
+        ];
+        for (key, name) in names.into_iter().filter(|(_, name)| !name.is_empty()) {
             // Peers choose several of these. Masked first, since half a secret is not recognised.
             member(&mut text, key, &head_of(&detect::mask(name), MAX_NAME));
         }
@@ -119,26 +137,28 @@ fn states(scope: &Scope<'_>, entry: &Entry<'_>) -> States {
     (entry.kind, entry.effect, scope.policy.mode, entry.verdict, entry.outcome, entry.inspection)
 }
 
-/// The values of [`NAMES`]. A result leaves out the details that its request's record has.
-fn names<'a>(scope: &Scope<'a>, entry: &Entry<'a>) -> [&'a str; NAMES.len()] {
-    let detail =
-        |name: Option<&'a str>| name.filter(|_| entry.request.is_none()).unwrap_or_default();
+/// Here and in [`subject`], a result leaves out the details that its request's record has.
+#[inline]
+fn parties<'a>(scope: &Scope<'a>, entry: &Entry<'_>) -> [Option<&'a Arc<str>>; 5] {
+    let (client, server) = (scope.client, scope.server);
+    let detail = |name: Option<&'a Arc<str>>| name.filter(|_| entry.request.is_none());
     [
-        &scope.client.name,
-        detail(Some(&scope.client.id)),
-        scope.session,
-        scope.job.unwrap_or_default(),
-        &scope.server.name,
-        detail(Some(&scope.server.identity)),
-        detail(scope.server.version.as_deref()),
-        entry.method,
-        entry.tool.unwrap_or_default(),
-        detail(entry.definition),
-        &scope.policy.digest,
+        Some(&client.name),
+        detail(Some(&client.id)),
+        Some(&server.name),
+        detail(Some(&server.identity)),
+        detail(server.version.as_ref()),
     ]
-    .map(|name| head_of(name, 8 * MAX_NAME))
 }
 
+#[inline]
+fn subject<'a>(scope: &Scope<'a>, entry: &Entry<'a>) -> [&'a str; 5] {
+    let definition = entry.definition.filter(|_| entry.request.is_none());
+    [Some(scope.session), scope.job, Some(entry.method), entry.tool, definition]
+        .map(|name| head_of(name.unwrap_or_default(), MAX_READ_NAME))
+}
+
+#[inline]
 fn head_of(text: &str, limit: usize) -> &str {
     text.split_at(text.floor_char_boundary(limit)).0
 }
@@ -248,7 +268,7 @@ fn digest(out: &mut Vec<u8>, key: &[u8], value: &Digest) {
 
 fn record_id(out: &mut Vec<u8>, id: RecordId) {
     out.push(b'"');
-    hex(out, &id.chain.0);
+    out.extend_from_slice(const_hex::const_encode::<6, false>(&id.chain.0).as_bytes());
     out.push(b'-');
     out.extend_from_slice(itoa::Buffer::new().format(id.number).as_bytes());
     out.push(b'"');
@@ -260,6 +280,8 @@ fn hex<const N: usize>(out: &mut Vec<u8>, bytes: &[u8; N]) {
 
 /// Names longer than this are recorded by their start.
 const MAX_NAME: usize = 256;
+/// How much of a name is searched for secrets.
+const MAX_READ_NAME: usize = 8 * MAX_NAME;
 /// Findings in one record, the strictest first. The rest are counted.
 const MAX_REASONS: usize = 256;
 /// At about a kilobyte each. Past this all are forgotten, and rendered again as they are needed.

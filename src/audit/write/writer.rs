@@ -105,7 +105,7 @@ impl Writer {
         if self.policy.as_ref().is_some_and(|last| Arc::ptr_eq(last, policy)) {
             return;
         }
-        self.retention = Retention::of(policy);
+        (self.retention, self.openings) = (Retention::of(policy), Openings::default());
         if let Err(error) = self.recorder.trail().archive(policy) {
             tracing::warn!("cannot keep a copy of the policy for evidence packs: {error}");
         }
@@ -152,7 +152,12 @@ impl Writer {
         if closing && self.gap.is_some() {
             self.begin();
         }
-        let written = if self.pending.batch.bytes.is_empty() { Ok(()) } else { self.write() };
+        let written = if self.pending.batch.bytes.is_empty() {
+            self.rest();
+            Ok(())
+        } else {
+            self.write()
+        };
         if written.is_err() {
             let gap = self.gap.get_or_insert(Gap { count: 0, since: self.pending.time });
             gap.count += self.pending.messages;
@@ -163,6 +168,14 @@ impl Writer {
             *lock = None;
         }
         written
+    }
+
+    /// Openings made under load lie all over the heap, and each keeps a page from being given back.
+    fn rest(&mut self) {
+        let quiet = || Timestamp::now().duration_since(self.pending.time).unsigned_abs();
+        if self.openings.is_crowded() && quiet() > AT_REST_AFTER {
+            self.openings = Openings::default();
+        }
     }
 
     fn write(&mut self) -> io::Result<()> {
@@ -281,5 +294,6 @@ fn take_turn(recorder: &Recorder) -> (Option<File>, Option<Chain>) {
     (Some(lock), resumed)
 }
 
+const AT_REST_AFTER: Duration = Duration::from_secs(1);
 const MAX_LOCK_WAIT: Duration = Duration::from_secs(1);
 const KEPT_BATCH_BYTES: usize = 1 << 20;
