@@ -12,6 +12,8 @@ const MAX_BYTES: usize = 1024;
 #[derive(Clone, Debug)]
 pub(super) struct Pattern {
     text: String,
+    /// The length of the plain text that it starts with.
+    stem: usize,
     /// Absent for plain text. Compiling takes longer than loading a policy, so it waits for a use.
     glob: Option<(Glob, OnceLock<GlobMatcher>)>,
 }
@@ -28,18 +30,20 @@ impl Pattern {
     }
 
     pub fn matches(&self, text: &str) -> bool {
+        let (stem, rest) = self.text.split_at(self.stem);
         match &self.glob {
             None => self.text == text,
-            Some(_) if self.text == "*" => true,
+            Some(_) if !text.starts_with(stem) => false,
+            Some(_) if rest == "*" => true,
             Some((glob, matcher)) => matcher.get_or_init(|| glob.compile_matcher()).is_match(text),
         }
     }
 
     /// Whether this is sure to match all that `other` does.
     pub fn covers(&self, other: &Self) -> bool {
-        let prefix = self.text.strip_suffix('*').filter(|prefix| !prefix.contains(SPECIAL));
+        let (stem, rest) = self.text.split_at(self.stem);
         self.text == other.text
-            || prefix.is_some_and(|prefix| other.text.starts_with(prefix))
+            || (rest == "*" && other.text.starts_with(stem))
             || (other.is_literal() && self.matches(&other.text))
     }
 }
@@ -68,7 +72,8 @@ impl FromStr for Pattern {
                     "put a backslash before a character that should stand for itself",
                 )
             })?;
-        Ok(Self { text: text.to_owned(), glob: glob.map(|glob| (glob, OnceLock::new())) })
+        let stem = text.find(SPECIAL).unwrap_or(text.len());
+        Ok(Self { text: text.to_owned(), stem, glob: glob.map(|glob| (glob, OnceLock::new())) })
     }
 }
 
@@ -78,3 +83,21 @@ pub(super) fn admits(patterns: &Option<List<Pattern>>, name: &str) -> bool {
 }
 
 const SPECIAL: [char; 5] = ['*', '?', '[', '{', '\\'];
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_shortcuts_agree_with_the_compiled_glob() {
+        let globs =
+            ["*", "get_*", "a/*", "a/**", "a/**/b", "**/b", "a*b", "a?", "a{b,}", r"a\*", "é*"];
+        let names =
+            ["", "a", "a/", "a/b", "a/x/b", "ab", "a*", "b", "get_", "get_a\nb", "Get_a", "éa"];
+        for (glob, name) in globs.iter().flat_map(|glob| names.map(|name| (glob, name))) {
+            let compiled = Glob::new(glob).unwrap().compile_matcher().is_match(name);
+            let pattern = glob.parse::<Pattern>().ok().unwrap();
+            assert_eq!(pattern.matches(name), compiled, "{glob} on {name:?}");
+        }
+    }
+}

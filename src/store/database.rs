@@ -49,6 +49,8 @@ impl Database {
             .map_err(|cause| StoreError::database(path, cause))?;
         let database = Self { connection, path: path.to_owned() };
         database.run(|db| db.busy_timeout(LOCK_WAIT))?;
+        // Otherwise some statements are planned again for each value that is bound to them.
+        database.run(|db| db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true))?;
         database.check_version()?;
         if database.log_bytes() == 0 {
             // SQLite syncs the header of a log, lest frames of an older log be taken for its own.
