@@ -1,10 +1,10 @@
 //! One message while it is being judged.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use bumpalo::Bump;
 
@@ -51,6 +51,7 @@ pub(super) struct Case<'a> {
     pub(super) answered: bool,
     /// From the complete frame to the last rule, once [`Case::stop_clock`] has run.
     pub(super) evaluation: Duration,
+    wall: OnceCell<SystemTime>,
 }
 
 impl<'a> Case<'a> {
@@ -61,8 +62,8 @@ impl<'a> Case<'a> {
         tool: Option<&'a str>,
     ) -> Self {
         let budget = Budget::new(&*world.clock, scope.received, scope.policy.budget);
-        let (findings, splice, evaluation) = Default::default();
-        Self { world, scope, message, tool, budget, findings, splice, answered: false, evaluation }
+        let (findings, splice, answered, evaluation, wall) = Default::default();
+        Self { world, scope, message, tool, budget, findings, splice, answered, evaluation, wall }
     }
 
     pub(super) fn ledger(&self) -> &'a dyn Ledger {
@@ -150,6 +151,11 @@ impl<'a> Case<'a> {
     /// The time of the verdict, near enough, without another look at the clock.
     pub(super) fn now(&self) -> Instant {
         self.scope.received + self.evaluation
+    }
+
+    /// The time of day, read once for a message.
+    pub(super) fn wall(&self) -> SystemTime {
+        *self.wall.get_or_init(|| self.world.clock.wall())
     }
 
     pub(super) fn decision(&self) -> Decision {

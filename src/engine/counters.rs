@@ -2,7 +2,7 @@
 
 use std::hash::{BuildHasher, Hash};
 use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Instant;
 
@@ -38,8 +38,12 @@ pub(super) struct Totals {
     pub(super) output_bytes: AtomicU64,
 }
 
-/// Calls in each recent second: the second in the high half of a bucket, the count in the low one.
-struct Window([AtomicU64; BUCKETS]);
+struct Window {
+    /// Calls in each recent second: the second in the high half, the count in the low one.
+    buckets: [AtomicU64; BUCKETS],
+    /// No more calls than this are in the window. While it is within the limit, nobody counts.
+    ceiling: AtomicU64,
+}
 
 impl Counters {
     pub(super) fn new(shared: Arc<Shared>) -> Self {
@@ -85,29 +89,38 @@ impl Shared {
                 return None;
             }
         }
-        Some(Arc::clone(
-            windows
-                .entry(key)
-                .or_insert_with(|| Arc::new(Window([const { AtomicU64::new(0) }; BUCKETS]))),
-        ))
+        Some(Arc::clone(windows.entry(key).or_insert_with(|| Arc::new(Window::new()))))
     }
 }
 
 impl Window {
+    fn new() -> Self {
+        Self { buckets: [const { AtomicU64::new(0) }; BUCKETS], ceiling: AtomicU64::new(0) }
+    }
+
     fn count(&self, second: u64) -> u64 {
         let oldest = second.saturating_sub(BUCKETS as u64 - 1) << 32;
-        let buckets = self.0.iter().map(|bucket| bucket.load(Relaxed));
+        let buckets = self.buckets.iter().map(|bucket| bucket.load(Relaxed));
         buckets.map(|bucket| if bucket >= oldest { bucket & u64::from(u32::MAX) } else { 0 }).sum()
     }
 
     /// Counts first and then looks, so that two workers cannot both take the last place.
     fn take(&self, second: u64, limit: u64) -> bool {
-        let Some(bucket) = self.0.get((second % BUCKETS as u64) as usize) else { return false };
+        let Some(bucket) = self.buckets.get((second % BUCKETS as u64) as usize) else {
+            return false;
+        };
         if bucket.load(Relaxed) >> 32 < second {
             bucket.fetch_max(second << 32, Relaxed);
         }
         bucket.fetch_add(1, Relaxed);
-        let fits = self.count(second) <= limit;
+        let ceiling = self.ceiling.fetch_add(1, AcqRel) + 1;
+        if ceiling <= limit {
+            return true;
+        }
+        let count = self.count(second);
+        // It fails if another worker has counted a call meanwhile, which `count` may lack.
+        let _ = self.ceiling.compare_exchange(ceiling, count, AcqRel, Relaxed);
+        let fits = count <= limit;
         if !fits {
             bucket.fetch_sub(1, Relaxed);
         }

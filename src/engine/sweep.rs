@@ -93,10 +93,13 @@ impl Sweep {
             arguments(message).filter(|all| all.raw().len() > LARGE_ARGUMENTS)
         };
         self.payload = digested.map(|value| payload(value.raw(), spend)).transpose()?;
-        let mut clean_keys = CleanKeys::default();
+        let mut clean_keys = None;
+        let has_rows = message.root().extent().len() > CleanKeys::LEAST_NODES;
         each_text(message, &mut |text| {
-            let bare = text.node.as_str().filter(|_| text.key.is_none());
-            if bare.is_some_and(|key| *clean_keys.slot(key) == key) {
+            let bare = text.node.as_str().filter(|_| has_rows && text.key.is_none());
+            let slot =
+                bare.map(|key| (key, CleanKeys::slot(clean_keys.get_or_insert_default(), key)));
+            if slot.as_ref().is_some_and(|(key, clean)| *key == **clean) {
                 return spend(TEXT_COST);
             }
             let (content, first) = (text.content(), self.found.len());
@@ -118,8 +121,10 @@ impl Sweep {
                     found: first..self.found.len(),
                     named,
                 });
-            } else if let Some(key) = bare.filter(|key| key.len() <= CleanKeys::MAX_BYTES) {
-                *clean_keys.slot(key) = key;
+            } else if let Some((key, clean)) =
+                slot.filter(|(key, _)| key.len() <= CleanKeys::MAX_BYTES)
+            {
+                *clean = key;
             }
             spend(TEXT_COST + content.len())
         })
@@ -149,6 +154,8 @@ struct CleanKeys<'f>([&'f str; 32]);
 
 impl<'f> CleanKeys<'f> {
     const MAX_BYTES: usize = 64;
+    /// A smaller message has too few keys to repay the table.
+    const LEAST_NODES: usize = 64;
 
     #[expect(clippy::indexing_slicing, reason = "the index is taken modulo the length")]
     fn slot(&mut self, key: &str) -> &mut &'f str {
@@ -162,6 +169,10 @@ fn payload(
     bytes: &[u8],
     spend: &impl Fn(usize) -> Result<(), Overrun>,
 ) -> Result<Payload, Overrun> {
+    if bytes.len() <= DIGEST_STEP {
+        spend(bytes.len())?;
+        return Ok(Payload { bytes: bytes.len(), digest: blake3::hash(bytes).into() });
+    }
     let mut digest = blake3::Hasher::new();
     bytes
         .chunks(DIGEST_STEP)

@@ -1,6 +1,9 @@
 //! What the sessions have for the client, on its way out through the mux.
 
 use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use memchr::memmem::Finder;
 
 use super::lists::RESOURCES;
 use super::{Board, Errand, FIRST_OWN_STREAM, Member, Mux, names};
@@ -106,17 +109,20 @@ impl Mux {
 }
 
 fn may_need_edits(message: &Outward<'_>) -> bool {
-    let words: [&[u8]; 3] = [br#""taskId""#, br#""resource_link""#, br#""inputRequests""#];
+    static WORDS: LazyLock<[Finder<'static>; 3]> = LazyLock::new(|| {
+        [r#""taskId""#, r#""resource_link""#, r#""inputRequests""#].map(Finder::new)
+    });
     matches!(message.method, Method::Elicit | Method::ResourceUpdated)
-        || words.iter().any(|word| memchr::memmem::find(message.bytes, word).is_some())
+        || WORDS.iter().any(|word| word.find(message.bytes).is_some())
         || may_escape_a_letter(message.bytes)
 }
 
 /// No honest encoder does, but a word that is spelled so would not be found.
 fn may_escape_a_letter(bytes: &[u8]) -> bool {
-    let start = br"\u00";
-    memchr::memmem::find_iter(bytes, start)
-        .any(|at| matches!(bytes.get(at + start.len()), Some(b'4'..=b'7')))
+    static START: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new(br"\u00"));
+    START
+        .find_iter(bytes)
+        .any(|at| matches!(bytes.get(at + START.needle().len()), Some(b'4'..=b'7')))
 }
 
 /// A member that is a string, and its text.

@@ -10,7 +10,7 @@ use slab::Slab;
 use super::outward::Outward;
 use super::received::{Received, read};
 use super::{Board, Mux, refusal};
-use crate::engine::{Engine, Server};
+use crate::engine::{Engine, Server, Sweep};
 use crate::frame::{Scanner, Surrogates};
 use crate::mcp::{Code, Refusal, Shape};
 use crate::policy::Policy;
@@ -38,6 +38,12 @@ pub struct Switchboard {
     unrecorded: Option<String>,
     sessions: Slab<Session>,
     clients: HashMap<ClientKey, Client>,
+}
+
+struct Parts<'a> {
+    scanner: &'a mut Scanner,
+    sessions: &'a mut Slab<Session>,
+    clients: &'a mut HashMap<ClientKey, Client>,
 }
 
 enum Client {
@@ -138,8 +144,8 @@ impl Switchboard {
     /// Whether the next request of a client with one server would be refused as one too many.
     #[inline]
     pub fn is_saturated(&self, key: ClientKey) -> bool {
-        matches!(self.clients.get(&key), Some(Client::Direct(..)))
-            && self.load(key) >= self.policy.limits.open_requests
+        let Some(Client::Direct(_, session)) = self.clients.get(&key) else { return false };
+        self.session(*session).is_some_and(|it| it.load(key) >= self.policy.limits.open_requests)
     }
 
     /// Whether any of the client's messages still waits for a server to be ready.
@@ -164,17 +170,11 @@ impl Switchboard {
 
     #[inline]
     pub fn handle_client(&mut self, route: Route, frame: Received<'_>, arrival: Arrival<'_>) {
-        let (now, limit) = (self.engine.now(), self.policy.limits.message_bytes);
-        let Some(client) = self.clients.get_mut(&route.client) else { return };
-        let cx = &mut Context {
-            engine: &mut self.engine,
-            outbox: &mut self.outbox,
-            policy: &self.policy,
-            now,
-            sweep: frame.sweep(),
-        };
-        let board = &mut Board { cx, sessions: &mut self.sessions };
-        read(&mut self.scanner, frame, Surrogates::Refuse, limit, |root| {
+        let (cx, Parts { scanner, sessions, clients }) = &mut self.lend(frame.sweep());
+        let Some(client) = clients.get_mut(&route.client) else { return };
+        let limit = cx.policy.limits.message_bytes;
+        let board = &mut Board { cx, sessions };
+        read(scanner, frame, Surrogates::Refuse, limit, |root| {
             let admitted = root
                 .map_err(|frame| Rejected::unreadable(frame, limit))
                 .and_then(|root| Incoming::admit(root, route, arrival));
@@ -196,16 +196,10 @@ impl Switchboard {
     /// Takes a server's frame. Over HTTP, `parent` is the request on whose stream it came.
     #[inline]
     pub fn handle_server(&mut self, session: SessionKey, parent: Option<u64>, frame: Received<'_>) {
-        let (now, limit) = (self.engine.now(), self.policy.limits.message_bytes);
-        let Some(session) = self.sessions.get_mut(session.0 as usize) else { return };
-        let cx = &mut Context {
-            engine: &mut self.engine,
-            outbox: &mut self.outbox,
-            policy: &self.policy,
-            now,
-            sweep: frame.sweep(),
-        };
-        read(&mut self.scanner, frame, Surrogates::Replace, limit, |root| match root {
+        let (cx, Parts { scanner, sessions, .. }) = &mut self.lend(frame.sweep());
+        let Some(session) = sessions.get_mut(session.0 as usize) else { return };
+        let limit = cx.policy.limits.message_bytes;
+        read(scanner, frame, Surrogates::Replace, limit, |root| match root {
             Ok(root) => session.handle_server(cx, parent, root),
             Err(frame) => session.handle_unreadable(cx, parent, frame),
         });
@@ -342,15 +336,16 @@ impl Switchboard {
         &mut self,
         event: impl FnOnce(&mut Board<'_, '_>, &mut HashMap<ClientKey, Client>) -> T,
     ) -> T {
-        let now = self.engine.now();
-        let cx = &mut Context {
-            engine: &mut self.engine,
-            outbox: &mut self.outbox,
-            policy: &self.policy,
-            now,
-            sweep: None,
-        };
-        event(&mut Board { cx, sessions: &mut self.sessions }, &mut self.clients)
+        let (cx, Parts { sessions, clients, .. }) = &mut self.lend(None);
+        event(&mut Board { cx, sessions }, clients)
+    }
+
+    /// The context of an event that happens now, and what is not in it.
+    #[inline]
+    fn lend<'a>(&'a mut self, sweep: Option<&'a Sweep>) -> (Context<'a>, Parts<'a>) {
+        let Self { engine, outbox, policy, scanner, sessions, clients, .. } = self;
+        let cx = Context { now: engine.now(), engine, outbox, policy, sweep };
+        (cx, Parts { scanner, sessions, clients })
     }
 }
 

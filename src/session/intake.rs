@@ -4,13 +4,15 @@ use serde_json::json;
 
 use super::{Context, Delivery, Outbox, Route, Status};
 use crate::engine::Ticket;
-use crate::frame::{Json, Kind, OwnedFrame, Salvage, ScanError, Surrogates};
+use crate::frame::{Json, Kind, Salvage, ScanError, Surrogates};
 use crate::mcp::{
     Code, Era, Form, Id, Message, Method, Refusal, Revision, Shape, Violation, code, compose, meta,
 };
 
 /// How many requests of a refused batch are answered one by one.
 const MAX_BATCH_ANSWERS: usize = 256;
+/// The buffers on which a parked message up to this size was scanned are kept for the next.
+const SPARED_BYTES: usize = 16 << 10;
 
 /// The headers in which a modern HTTP request repeats parts of its body, as plain text.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -170,12 +172,13 @@ impl Parked {
 
     /// Calls `handle` with the message, or refuses it if editing it took it past a limit.
     pub fn resume<'a>(
-        mut self,
+        self,
         cx: &mut Context<'a>,
         handle: impl FnOnce(&mut Context<'a>, Incoming<'_>),
     ) {
         cx.restart();
-        let frame = OwnedFrame::scan(std::mem::take(&mut self.bytes), Surrogates::Refuse).ok();
+        let mut scanner = cx.outbox.spare_scanner.take().unwrap_or_default();
+        let frame = scanner.scan(&self.bytes, Surrogates::Refuse).ok();
         match frame.as_ref().and_then(|frame| Message::parse(frame.root()).ok()) {
             Some(message) => {
                 let Self { route, era, history, .. } = self;
@@ -184,6 +187,8 @@ impl Parked {
             }
             None => self.refuse(cx.outbox, &Refusal::new(Code::ResourceLimit, TOO_DEEP)),
         }
+        drop(frame);
+        cx.outbox.spare_scanner = (self.bytes.len() <= SPARED_BYTES).then_some(scanner);
     }
 
     pub fn refuse(&self, outbox: &mut Outbox, refusal: &Refusal) {

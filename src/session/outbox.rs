@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::{Mirrors, Route, SessionKey};
 use crate::engine::Cleared;
+use crate::frame::Scanner;
 use crate::mcp::{Era, Form, Id, Method, Refusal, Revision, code};
 
 /// A buffer that grew past this is given back.
@@ -121,6 +122,8 @@ pub enum PostKind {
 pub struct Outbox {
     bytes: Vec<u8>,
     actions: Vec<(Action, Range<usize>)>,
+    /// For messages that are taken up again, as every call through the mux is.
+    pub(super) spare_scanner: Option<Box<Scanner>>,
 }
 
 impl Outbox {

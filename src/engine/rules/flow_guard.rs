@@ -90,7 +90,7 @@ fn context<'a>(case: &Case<'a>, method: Method) -> Option<flow::Context<'a>> {
         ledger: case.ledger(),
         policy: scope.policy,
         run: &scope.client.run,
-        now: case.world.clock.wall(),
+        now: case.wall(),
         server: &scope.server.name,
         tool: case.tool.unwrap_or(method.name()),
     })

@@ -236,7 +236,6 @@ impl Status {
         }
         Ok(())
     }
-
 }
 
 fn available_backend() -> String {
