@@ -13,6 +13,7 @@ mod chaos;
 mod failures;
 mod merging;
 mod relaying;
+mod requirements;
 mod sharing;
 mod sim;
 

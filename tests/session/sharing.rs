@@ -7,7 +7,11 @@ use serde_json::{Value, json};
 use crate::sim::*;
 
 fn two_clients() -> (Sim, [ClientKey; 2], SessionKey) {
-    let mut sim = Sim::new(ALLOW_ALL);
+    two_clients_under(ALLOW_ALL)
+}
+
+fn two_clients_under(policy: &str) -> (Sim, [ClientKey; 2], SessionKey) {
+    let mut sim = Sim::new(policy);
     let (clients, server) = sim.shared(Era::Legacy);
     clients
         .iter()
@@ -163,4 +167,33 @@ fn an_overlong_uri_is_not_subscribed_to() {
     let uri = format!("note://{}", "a/".repeat(2048));
     sim.client_sends(client, &request(1, "resources/subscribe", json!({ "uri": uri })));
     assert_eq!(sim.client_gets(client)["error"]["data"]["code"], "RESOURCE_LIMIT");
+}
+
+/// The first client's call is open, and that client has been asked to approve the server's request.
+fn holding_a_request() -> (Sim, [ClientKey; 2], SessionKey, [Value; 2]) {
+    let policy = format!("{ALLOW_ALL}methods: {{ elicitation/create: require_approval }}");
+    let (mut sim, [first, second], server) = two_clients_under(&policy);
+    sim.client_sends(first, &call(1, "read_note"));
+    let got = sim.server_gets(server);
+    sim.server_sends(server, &elicit());
+    let consent = reply(&sim.client_gets(first), json!({ "action": "accept" }));
+    sim.client_sends(second, &call(1, "read_note"));
+    sim.server_gets(server);
+    (sim, [first, second], server, [got, consent])
+}
+
+#[test]
+fn a_held_request_stays_its_clients_when_another_calls_meanwhile() {
+    let (mut sim, [first, _], _, [_, consent]) = holding_a_request();
+    sim.client_sends(first, &consent);
+    assert_eq!(sim.client_gets(first)["params"]["message"], "Sure?");
+}
+
+#[test]
+fn a_held_request_whose_call_has_ended_goes_to_no_other_client() {
+    let (mut sim, [first, second], server, [got, consent]) = holding_a_request();
+    sim.server_sends(server, &reply(&got, text("done")));
+    sim.client_sends(first, &consent);
+    assert_eq!(sim.client_inbox(second), [] as [Value; 0]);
+    assert!(sim.server_gets(server)["error"].is_object());
 }
