@@ -1,25 +1,20 @@
 //! `evaluate`, `hook` and `verify`, and the flags of `serve`'s decision API.
 
-use std::fs::File;
-use std::io::{self, Read, Write};
+mod hook;
+
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use clap::{Args, Subcommand};
 
+use super::flags::EngineArgs;
 use super::output::Format;
-use super::{Exit, Failure};
+use super::{Exit, Failure, input};
 use crate::decide::http::{Api, VerdictStatus};
-use crate::decide::{self, Adapter, Context, Once, Packs, Question, Settings, Verified, hook};
+use crate::decide::{self, Adapter, Context, Once, Packs, Question, Verified};
 use crate::gateway::Gateway;
 use crate::gateway::config::load_policy;
-use crate::policy::{Decision, Mode};
-
-/// Claude Code lets a call go on when its hook times out, so the hook gives up first.
-const HOOK_DEADLINE: Duration = Duration::from_secs(20);
-/// The one status with which a hook blocks a call without deciding on it.
-const HOOK_FAILED: i32 = 2;
-const MAX_SERVER_BYTES: u64 = 1 << 20;
+use crate::policy::Decision;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -34,18 +29,8 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct JudgeArgs {
-    /// minimal, default, strict or a file
-    #[arg(long, default_value = "default")]
-    policy: PathBuf,
-    /// Override the policy's mode
-    #[arg(long)]
-    mode: Option<Mode>,
-    /// The folder to which `strict` confines paths
-    #[arg(long, value_name = "DIR")]
-    project: Option<PathBuf>,
-    /// The state folder, in place of RAVELIN_HOME
-    #[arg(long, value_name = "DIR")]
-    home: Option<PathBuf>,
+    #[command(flatten)]
+    engine: EngineArgs,
     /// The caller's name, for `client` in a policy and in records
     #[arg(long, value_name = "NAME", default_value = "local")]
     client: String,
@@ -56,8 +41,9 @@ pub struct JudgeArgs {
 
 #[derive(Args)]
 pub struct EvaluateArgs {
-    /// The payload [default: stdin]
-    file: Option<PathBuf>,
+    /// The payload; - is stdin
+    #[arg(default_value = input::STDIN)]
+    file: PathBuf,
     /// Whose shape of a call the payload has
     #[arg(long, default_value = "mcp")]
     adapter: Adapter,
@@ -103,7 +89,7 @@ impl Command {
     pub fn run(self) -> Result<Exit, Failure> {
         match self {
             Self::Evaluate(args) => args.run(),
-            Self::Hook(args) => run_hook(args),
+            Self::Hook(args) => hook::run(args),
             Self::Verify(args) => args.run(),
         }
     }
@@ -112,7 +98,11 @@ impl Command {
 impl EvaluateArgs {
     fn run(self) -> Result<Exit, Failure> {
         let Self { file, adapter, server, session_id, job_id, judge, format } = self;
-        let (input, once) = (open(file.as_deref())?, judge.open()?);
+        let input = input::open(&file)?;
+        let once = judge.open().map_err(|error| match error {
+            decide::Error::Policy(_) | decide::Error::Folder { .. } => Failure::bad_input(error),
+            _ => error.into(),
+        })?;
         let said = |flag: Option<String>| flag.filter(|value| !value.is_empty());
         let context =
             Context { server: said(server), session_id: said(session_id), job_id: said(job_id) };
@@ -131,59 +121,12 @@ impl EvaluateArgs {
     }
 }
 
-/// Claude Code lets a call go on after any status but 2, so every failure ends with that one.
-fn run_hook(args: JudgeArgs) -> Result<Exit, Failure> {
-    block_unless_decided(HOOK_DEADLINE).map_err(Failure::bad_input)?;
-    let (settings, pack_dir) = args.settings();
-    let answer = hook::decide(
-        Once::open(&settings, pack_dir).map_err(Failure::bad_input)?,
-        io::stdin().lock(),
-    );
-    if answer.is_malformed() {
-        return Err(Failure::bad_input(answer.message.unwrap_or_default()));
-    }
-    if let Some(Err(cause)) =
-        hook::objection(&answer).map(|objection| writeln!(io::stdout(), "{objection}"))
-    {
-        give_up(&format!("its objection could not be written: {cause}"));
-    }
-    Ok(Exit::Success)
-}
-
-/// From here on, a panic or the deadline ends the process as a block.
-fn block_unless_decided(deadline: Duration) -> io::Result<()> {
-    std::panic::set_hook(Box::new(|_| give_up("it failed unexpectedly")));
-    let watchdog = std::thread::Builder::new().spawn(move || {
-        std::thread::sleep(deadline);
-        give_up(&format!("it reached no decision within {} seconds", deadline.as_secs()))
-    });
-    watchdog.map(drop)
-}
-
-fn give_up(why: &str) -> ! {
-    let _ = writeln!(io::stderr(), "ravelin: the hook blocked the call, because {why}");
-    std::process::exit(HOOK_FAILED)
-}
-
 impl VerifyArgs {
     fn run(self) -> Result<Exit, Failure> {
         let policy = load_policy(&self.policy, None).map_err(Failure::bad_input)?.policy;
-        let in_file = |cause: &dyn std::fmt::Display| {
-            Failure::bad_input(format!("{}: {cause}", self.server.display()))
-        };
-        let mut server = Vec::new();
-        if open(Some(&self.server))?
-            .take(MAX_SERVER_BYTES + 1)
-            .read_to_end(&mut server)
-            .map_err(|cause| in_file(&cause))? as u64
-            > MAX_SERVER_BYTES
-        {
-            return Err(in_file(&format!(
-                "it is larger than the limit of {MAX_SERVER_BYTES} bytes"
-            )));
-        }
-        let verified =
-            Verified::check(&policy, server, SystemTime::now()).map_err(|cause| in_file(&cause))?;
+        let server = input::text(&self.server)?.into_bytes();
+        let verified = Verified::check(&policy, server, SystemTime::now())
+            .map_err(|cause| Failure::bad_input(format!("{}: {cause}", self.server.display())))?;
         let printed = self.format.print(&verified, ToString::to_string);
         Ok(if verified.trusted { printed.map(|()| Exit::Success)? } else { Exit::Findings })
     }
@@ -204,58 +147,7 @@ impl ApiArgs {
 }
 
 impl JudgeArgs {
-    fn settings(self) -> (Settings, Option<PathBuf>) {
-        let Self { policy, mode, project, home, client, pack_dir } = self;
-        (Settings { policy, mode, home, project, client }, pack_dir)
-    }
-
-    fn open(self) -> Result<Once, Failure> {
-        let (settings, pack_dir) = self.settings();
-        Once::open(&settings, pack_dir).map_err(|error| match error {
-            decide::Error::Policy(_) | decide::Error::Folder { .. } => Failure::bad_input(error),
-            _ => error.into(),
-        })
-    }
-}
-
-fn open(file: Option<&Path>) -> Result<Box<dyn Read>, Failure> {
-    match file.filter(|file| *file != "-") {
-        Some(file) => match File::open(file) {
-            Ok(opened) => Ok(Box::new(opened)),
-            Err(cause) => {
-                Err(Failure::bad_input(format!("cannot read {}: {cause}", file.display())))
-            }
-        },
-        None => Ok(Box::new(io::stdin().lock())),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    #[ignore = "a process for the test below, which it ends"]
-    fn a_hook_that_panics() {
-        block_unless_decided(HOOK_DEADLINE).unwrap();
-        panic!("a fault");
-    }
-
-    #[test]
-    #[ignore = "a process for the test below, which it ends"]
-    fn a_hook_that_hangs() {
-        block_unless_decided(Duration::ZERO).unwrap();
-        std::thread::sleep(HOOK_DEADLINE);
-    }
-
-    #[test]
-    fn a_hook_blocks_the_call_when_it_panics_or_hangs() {
-        for (hook, why) in [("a_hook_that_panics", "failed"), ("a_hook_that_hangs", "no decision")]
-        {
-            let mut command = std::process::Command::new(std::env::current_exe().unwrap());
-            let ended = command.args([hook, "--ignored"]).output().unwrap();
-            assert_eq!(ended.status.code(), Some(2), "{ended:?}");
-            assert!(String::from_utf8_lossy(&ended.stderr).contains(why), "{ended:?}");
-        }
+    fn open(self) -> Result<Once, decide::Error> {
+        Once::open(&self.engine.settings(self.client), self.pack_dir)
     }
 }

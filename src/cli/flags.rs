@@ -6,6 +6,7 @@ use std::sync::Arc;
 use clap::Args;
 
 use super::Failure;
+use crate::decide::Settings;
 use crate::gateway::config::load_policy;
 use crate::gateway::{self, CaptureTo, Gateway, Options, Servers};
 use crate::policy::{Bundled, Mode, Policy};
@@ -54,6 +55,13 @@ impl PolicyArgs {
     pub fn load(self, configured: Option<PathBuf>) -> Result<Policy, Failure> {
         let spec = self.policy.or(configured).unwrap_or_else(default_policy);
         Ok(load_policy(spec, self.mode).map_err(Failure::bad_input)?.policy)
+    }
+}
+
+impl EngineArgs {
+    pub fn settings(self, client: String) -> Settings {
+        let Self { policy: PolicyArgs { policy, mode }, project, home } = self;
+        Settings { policy: policy.unwrap_or_else(default_policy), mode, home, project, client }
     }
 }
 

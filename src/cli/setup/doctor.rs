@@ -9,6 +9,7 @@ use self::checks::{Report, Status};
 use self::servers::Patient;
 use super::files::Files;
 use crate::audit::Recorder;
+use crate::cli::flags::BackendArgs;
 use crate::cli::output::{Format, printable};
 use crate::cli::registry::Terminal;
 use crate::cli::{Exit, Failure};
@@ -26,9 +27,8 @@ pub struct Args {
     /// The policy for servers whose entry or config names none
     #[arg(long, default_value = "default")]
     policy: PathBuf,
-    /// The I/O backend to check
-    #[arg(long, value_enum, env = "RAVELIN_IO", default_value_t)]
-    io: Choice,
+    #[command(flatten)]
+    backend: BackendArgs,
     /// Start the servers without asking
     #[arg(long, short)]
     yes: bool,
@@ -42,7 +42,7 @@ pub struct Args {
 pub(super) fn run(args: &Args) -> Result<Exit, Failure> {
     let mut report = Report::default();
     let state = check_state(&mut report);
-    check_backend(&mut report, args.io);
+    check_backend(&mut report, args.backend.io);
     report.policy(&args.policy);
     let patients = match &args.config {
         Some(config) => servers::of_config(&mut report, config, &args.policy),

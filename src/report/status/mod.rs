@@ -74,8 +74,10 @@ impl Status {
     pub fn read(home: &Home) -> Result<Self, Error> {
         let trail = Trail::at(home.path());
         let overview = trail.overview()?;
-        let newest = trail.records(Order::NewestFirst, None)?;
-        let mut recent = newest.take(RECENT_RECORDS).map_while(Result::ok).peekable();
+        let newest =
+            trail.records(Order::NewestFirst, None)?.take(RECENT_RECORDS).map_while(Result::ok);
+        // An operator's change and a gap have no mode, and are no refusal.
+        let mut recent = newest.filter(|record| record.mode.is_some()).peekable();
         let gateways: Vec<Health> = Presence::published(home, store::Role::Gateway);
         let mut status = Self {
             state: State::Ok,
