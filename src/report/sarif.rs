@@ -84,8 +84,8 @@ fn result(item: Item) -> Value {
         },
         "logicalLocations": [{ "fullyQualifiedName": item.subject, "kind": "function" }],
     });
-    // It reads the fingerprint only under this name, and would otherwise make one from the line,
-    // which all the tools of a minified catalog share.
+    // Code scanning reads only `primaryLocationLineHash`. Its own is made from the line, which all
+    // the tools of a minified catalog share.
     let fingerprint = Sha256::digest([id, &item.subject, &item.message].join("\0"));
     json!({
         "ruleId": id,
