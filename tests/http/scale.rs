@@ -2,29 +2,15 @@
 
 #![cfg(target_os = "linux")]
 
-use std::fs;
-
 use crate::support::{Client, Era, Mock, Scratch, Value, is_alive, json, text, wait_until};
 use crate::{Served, call, scripted};
 
 const SERVERS: usize = 200;
 const CONNECTIONS: usize = 1000;
 
-fn descriptors(served: &Served) -> usize {
-    fs::read_dir(format!("/proc/{}/fd", served.process.pid())).unwrap().count()
-}
-
 /// Resident memory that no file backs.
 fn heap_kib(served: &Served) -> usize {
-    let status = fs::read_to_string(format!("/proc/{}/status", served.process.pid())).unwrap();
-    status
-        .lines()
-        .find_map(|line| line.strip_prefix("RssAnon:"))
-        .unwrap()
-        .trim_end_matches("kB")
-        .trim()
-        .parse()
-        .unwrap()
+    served.process.memory_kib("RssAnon")
 }
 
 /// A session for each server, and five connections for each session. A tenth hang up in mid-call.
@@ -66,20 +52,23 @@ fn two_hundred_servers_and_a_thousand_connections_leave_nothing_behind() {
     for _ in 0..2 {
         served.client("/mcp/s0", Era::Legacy).call("echo", json!({ "text": "warm" }));
     }
-    let measure = || (descriptors(&served), heap_kib(&served));
+    let measure = || (served.process.descriptors(), heap_kib(&served));
     let baseline = measure();
 
-    wave(&served);
-    let loaded = measure();
-    wait_until("the servers to end", || {
-        mocks.iter().flat_map(Mock::pids).filter(|&pid| is_alive(pid)).count() == 2
-    });
-    served.wait_for_metric("sessions", 2.0);
-    wait_until("the descriptors to close", || descriptors(&served) <= baseline.0 + 2);
-    // Of some 90 MiB, what stays is the pins of 200 servers, bounded caches and the capacity of tables.
-    let allowance = if cfg!(target_env = "gnu") { 24 * 1024 } else { loaded.1 };
-    wait_until("the memory to return", || heap_kib(&served) <= baseline.1 + allowance);
-    println!("descriptors and KiB of heap: {baseline:?}, then {loaded:?}, then {:?}", measure());
+    // Of some 90 MiB, a few stay live: pins, health and the capacity of tables. They keep the pages
+    // that they lie on, which varies from run to run and must not add up from round to round.
+    let allowance = if cfg!(target_env = "gnu") { 16 * 1024 } else { usize::MAX / 2 };
+    for round in 1..=2 {
+        wave(&served);
+        let loaded = measure();
+        wait_until("the servers to end", || {
+            mocks.iter().flat_map(Mock::pids).filter(|&pid| is_alive(pid)).count() == 2
+        });
+        served.wait_for_metric("sessions", 2.0);
+        wait_until("the descriptors to close", || served.process.descriptors() <= baseline.0 + 2);
+        wait_until("the memory to return", || heap_kib(&served) <= baseline.1 + allowance);
+        println!("round {round}: descriptors and KiB: {baseline:?}, {loaded:?}, {:?}", measure());
+    }
 }
 
 #[test]

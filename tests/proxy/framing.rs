@@ -152,3 +152,15 @@ fn silence_ends_in_an_error_and_one_request_too_many_is_refused() {
         "unknown"
     );
 }
+
+#[test]
+fn a_cancellation_gets_through_when_no_request_can() {
+    let scratch = Scratch::new();
+    let (mut client, mock) = guarded(&scratch, "limits: { open_requests: 1 }", json!({}));
+    let id = client.start_call("get_scripted", steps(json!(["hang"])));
+    let seen = mock.wait_for("tools/call");
+    assert_eq!(refusal(&client.call("echo", json!({}))), "RESOURCE_LIMIT");
+    client.notify("notifications/cancelled", json!({ "requestId": id }));
+    assert_eq!(mock.wait_for("notifications/cancelled")["params"]["requestId"], seen["id"]);
+    assert_works(&mut client);
+}

@@ -15,7 +15,7 @@ use self::tape::{Pass, Stopped, Tape};
 use super::budget::{Budget, Overrun};
 use crate::frame::Json;
 
-/// Compiling was measured to take up to 10 KiB for each level of nesting.
+/// For compiling. The costliest level that is known, one of `unevaluatedProperties`, takes over 8 KiB.
 const STACK_PER_LEVEL: usize = 32 << 10;
 
 pub(super) struct Schema {
