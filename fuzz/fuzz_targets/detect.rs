@@ -44,11 +44,12 @@ fuzz_target!(|text: &str| {
 /// The pass works in blocks and in steps, and neither may show in what it finds.
 fn check_position(detector: &mut Detector, text: &str) {
     let mut after = |padding: usize| {
-        let mut findings = inspect(detector, &("\n".repeat(padding) + text), Wanted::ALL);
-        for Finding { span, .. } in &mut findings {
-            *span = span.start.saturating_sub(padding)..span.end.saturating_sub(padding);
-        }
-        findings
+        let findings = inspect(detector, &("\n".repeat(padding) + text), Wanted::ALL);
+        // Labels are left out, since either may name two findings that have merged.
+        let moved_back = |Finding { span, kind, .. }| {
+            (kind, span.start.saturating_sub(padding)..span.end.saturating_sub(padding))
+        };
+        findings.into_iter().map(moved_back).collect::<Vec<_>>()
     };
     let moved = if text.len().is_multiple_of(8) {
         STEP.saturating_sub(text.len() / 2)

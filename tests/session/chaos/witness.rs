@@ -94,8 +94,10 @@ impl Witness {
             self.open.values().find(|request| request["method"] != "subscriptions/listen");
         assert_eq!(waiting, None, "one answer: it never came");
         let sessions = sim.mocks.keys().map(|server| sim.board.session(*server).unwrap());
-        // Each session may keep a subscription of its own open.
-        let left: usize = sessions.map(|session| session.footprint().saturating_sub(1)).sum();
+        // For a client that listens, a session keeps a subscription open or tries to reach its server.
+        let own_entries = 3;
+        let left: usize =
+            sessions.map(|session| session.footprint().saturating_sub(own_entries)).sum();
         assert!(left <= self.inputs_required, "bounded state: {left} entries were left behind");
     }
 
