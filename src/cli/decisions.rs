@@ -17,6 +17,7 @@ use crate::gateway::config::load_policy;
 use crate::policy::Decision;
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Decide on one tool call without proxying it
     #[command(visible_alias = "bridge")]

@@ -21,6 +21,7 @@ use crate::report::{self, Filter, Status, replay};
 use crate::store::Home;
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Show what ran, what was blocked, and what needs attention
     Status {

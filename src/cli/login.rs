@@ -18,6 +18,7 @@ use crate::store::Home;
 use crate::transport::http::oauth::{Identity, Login, LoginError, Outcome, Prompt, Summary, Vault};
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Log in to a remote server with OAuth, for every gateway of this user
     Login(Box<LoginArgs>),

@@ -15,6 +15,7 @@ use crate::bench::sample::{Catalog, Payload, Payloads, Sample};
 use crate::runtime::{self, Backend, Choice};
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Watch the gateway allow, redact, refuse and record, against a built-in server
     Demo(demo::DemoArgs),

@@ -13,6 +13,7 @@ use crate::gateway::config;
 use crate::policy::{self, Rule};
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Check a policy and run its tests, or check a config and its policy
     Lint {

@@ -14,6 +14,7 @@ use crate::gateway::stdio::{self, Ending};
 use crate::gateway::{CaptureTo, Servers, log};
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Guard a server on stdin and stdout, and exit with its status
     Stdio(Box<StdioArgs>),

@@ -16,6 +16,7 @@ use crate::audit::{Change, Recorder};
 use crate::store::{Home, Store};
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Show, approve, block or forget the pinned tool definitions
     #[command(subcommand)]

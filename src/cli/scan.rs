@@ -23,6 +23,7 @@ use crate::report::{counted, sarif};
 use crate::runtime::Choice;
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Audit a server's tools, prompts, resources and instructions once, changing no state
     Scan(Box<ScanArgs>),

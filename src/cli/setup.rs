@@ -16,6 +16,7 @@ use clap_complete::Shell;
 use super::{Cli, Exit, Failure};
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Put the servers in your clients' configs behind the gateway
     Wrap(wrap::Args),

@@ -22,6 +22,7 @@ mod trigger;
 
 pub use directive::demand::{Act, Demand, Part, demands};
 pub use directive::target::{Target, TargetKind, targets};
+pub(crate) use disguise::encoded::LENIENT_BASE64;
 pub use disguise::reveal;
 pub use finding::{Certainty, Finding, Kind, Wanted};
 pub use mask::{contains_mask, mask, mask_env, mask_findings, mask_member};

@@ -94,9 +94,7 @@ impl<'a> Case<'a> {
     /// Whether `rule` is on, and no exception lifts it for this server and tool. Exceptions are
     /// searched one by one, so ask only when there is something to report.
     pub(super) fn applies(&self, rule: Rule) -> bool {
-        let policy = self.scope.policy;
-        policy.rules.enabled(rule)
-            && !policy.excepted(rule, &self.scope.server.name, self.tool, None)
+        self.scope.policy.applies(rule, &self.scope.server.name, self.tool, None)
     }
 
     /// The policy line of one of a rule's settings.
@@ -128,10 +126,7 @@ impl<'a> Case<'a> {
         let field = node.path_from(self.message.root());
         let argument =
             field.strip_prefix("params.arguments.").or_else(|| field.strip_prefix("params."));
-        let policy = self.scope.policy;
-        if policy.rules.enabled(rule)
-            && !policy.excepted(rule, &self.scope.server.name, self.tool, argument)
-        {
+        if self.scope.policy.applies(rule, &self.scope.server.name, self.tool, argument) {
             self.findings.push(finding.field(field));
         }
         Ok(())
@@ -159,7 +154,7 @@ impl<'a> Case<'a> {
     }
 
     pub(super) fn decision(&self) -> Decision {
-        decision(&self.findings)
+        Action::decision(self.findings.iter().map(|finding| finding.action))
     }
 
     /// Whether the message goes on, as things stand.
@@ -167,14 +162,5 @@ impl<'a> Case<'a> {
         !self.findings.iter().any(|finding| {
             finding.stops(self.scope) && !(self.answered && finding.action == Action::Ask)
         })
-    }
-}
-
-/// What the rules decide, whatever the mode.
-pub(super) fn decision(findings: &[Finding]) -> Decision {
-    match findings.iter().map(|finding| finding.action).max() {
-        Some(Action::Deny) => Decision::Deny,
-        Some(Action::Ask) => Decision::RequireApproval,
-        _ => Decision::Allow,
     }
 }

@@ -5,7 +5,7 @@ use super::case::Case;
 use super::catalog::{self, Inspection};
 use super::journal::{Arguments, Entry, Kind, Outcome};
 use super::ledger::{self, Call};
-use super::outbound::Bench;
+use super::outbound::Parts;
 use super::recorder::label;
 use super::rules::result_injection::{self, Remedy};
 use super::rules::{capability_grant, listing, rate_limit, secret_redaction};
@@ -24,7 +24,7 @@ impl Engine {
         ticket: &Ticket,
         message: Message<'f>,
     ) -> Verdict<'f> {
-        let (world, Bench { reader, memory, recorder }) = self.take_bench();
+        let (world, Parts { reader, memory, recorder }) = self.take_parts();
         let mut case = Case::new(world, scope, message, ticket.tool_name());
         let list = message.result().and_then(|result| result.get(ticket.method.list_member()?));
         case.budget.extend(list.map_or(0, Json::len));
@@ -62,7 +62,7 @@ impl Engine {
         call: Option<&Ticket>,
         message: Message<'f>,
     ) -> Verdict<'f> {
-        let (world, Bench { reader, memory, recorder }) = self.take_bench();
+        let (world, Parts { reader, memory, recorder }) = self.take_parts();
         let mut case = Case::new(world, scope, message, call.and_then(Ticket::tool_name));
         let is_request = message.shape() == Shape::Request;
         let is_routine = !is_request

@@ -164,8 +164,24 @@ pub struct RecordId {
 }
 
 /// Names one writer's hash chain, as twelve hexadecimal digits.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct ChainId(pub [u8; 6]);
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct ChainId([u8; 12]);
+
+impl ChainId {
+    pub fn new(bytes: [u8; 6]) -> Self {
+        Self(*const_hex::const_encode::<6, false>(&bytes).as_byte_array())
+    }
+
+    pub fn digits(&self) -> &[u8; 12] {
+        &self.0
+    }
+}
+
+impl Default for ChainId {
+    fn default() -> Self {
+        Self::new([0; 6])
+    }
+}
 
 #[derive(Debug, thiserror::Error)]
 #[error("not a record id; one looks like 3fa9c0d41b7e-12")]
@@ -173,7 +189,7 @@ pub struct BadRecordId;
 
 impl fmt::Display for ChainId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(const_hex::Buffer::<6>::new().format(&self.0))
+        f.write_str(&String::from_utf8_lossy(&self.0))
     }
 }
 
@@ -181,7 +197,7 @@ impl FromStr for ChainId {
     type Err = BadRecordId;
 
     fn from_str(text: &str) -> Result<Self, BadRecordId> {
-        const_hex::decode_to_array(text).map(Self).map_err(|_| BadRecordId)
+        const_hex::decode_to_array(text).map(Self::new).map_err(|_| BadRecordId)
     }
 }
 

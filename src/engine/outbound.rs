@@ -46,7 +46,7 @@ pub(super) struct Request<'a> {
 }
 
 /// The parts of an engine that a request changes.
-pub(super) struct Bench<'e> {
+pub(super) struct Parts<'e> {
     pub(super) reader: &'e mut Reader,
     pub(super) memory: &'e mut Memory,
     pub(super) recorder: &'e mut Recorder,
@@ -61,7 +61,7 @@ impl Engine {
         message: Message<'f>,
         earlier: Option<&Ticket>,
     ) -> Verdict<'f, Ticket> {
-        let (world, bench) = self.take_bench();
+        let (world, parts) = self.take_parts();
         let name = called_name(message);
         let tool = name.and_then(|name| catalog.tool(name));
         let unlisted =
@@ -74,7 +74,7 @@ impl Engine {
         }));
         let mut case = Case::new(world, scope, message, callee.map(|callee| callee.name));
         let mut request = Request { earlier, ..Request::new(message, callee) };
-        let (ending, settled) = bench.try_request(&mut case, &mut request);
+        let (ending, settled) = parts.try_request(&mut case, &mut request);
         ending.verdict(scope, message, case.splice, |record| {
             request.ticket(message, tool, record, settled)
         })
@@ -82,15 +82,15 @@ impl Engine {
 
     /// Judges a client's notification, or its reply to a server's request.
     pub fn client_message<'f>(&mut self, scope: &Scope<'_>, message: Message<'f>) -> Verdict<'f> {
-        let (world, bench) = self.take_bench();
+        let (world, parts) = self.take_parts();
         let mut case = Case::new(world, scope, message, None);
         capability_grant::check_method(&mut case, message.method_name(), Sender::Client);
-        let sweep = bench.reader.sweep(&case, Sender::Client);
+        let sweep = parts.reader.sweep(&case, Sender::Client);
         let judged = sweep.and_then(|sweep| arg_exfiltration::check_message(&mut case, sweep));
         case.stop_clock(judged);
         let method = label(message.method_name());
         let entry = Entry::new(Kind::ClientMessage, &method, Outcome::Forwarded);
-        bench.recorder.conclude(&case, entry, None, true).verdict(
+        parts.recorder.conclude(&case, entry, None, true).verdict(
             scope,
             message,
             case.splice,
@@ -98,11 +98,11 @@ impl Engine {
         )
     }
 
-    pub(super) fn take_bench(&mut self) -> (&World, Bench<'_>) {
+    pub(super) fn take_parts(&mut self) -> (&World, Parts<'_>) {
         self.begin();
         (
             &self.world,
-            Bench {
+            Parts {
                 reader: &mut self.reader,
                 memory: &mut self.memory,
                 recorder: &mut self.recorder,
@@ -175,7 +175,7 @@ impl<'a> Request<'a> {
     }
 }
 
-impl Bench<'_> {
+impl Parts<'_> {
     pub(super) fn try_request<'a>(
         self,
         case: &mut Case<'a>,

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::case::{self, Case};
+use super::case::Case;
 use super::journal::{Entry, Inspection, Journal, Kind, Outcome, RecordId};
 use super::ledger::Request;
 use super::{Action, Cleared, Counts, Finding, Held, Scope, Verdict};
@@ -116,7 +116,11 @@ impl Recorder {
     fn append(&mut self, scope: &Scope<'_>, entry: Entry<'_>, findings: &[Finding]) -> RecordId {
         // Questions that a person has answered stay in the record, and no longer decide.
         let passed = scope.enforces() && !matches!(entry.outcome, Outcome::Held | Outcome::Refused);
-        let verdict = if passed { Decision::Allow } else { case::decision(findings) };
+        let verdict = if passed {
+            Decision::Allow
+        } else {
+            Action::decision(findings.iter().map(|finding| finding.action))
+        };
         self.counts.note(entry.kind, verdict, findings);
         self.journal.append(scope, &Entry { verdict, findings, ..entry })
     }

@@ -7,20 +7,14 @@ use std::borrow::Cow;
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
-use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 
 use super::budget::Overrun;
+use crate::detect::LENIENT_BASE64;
 use crate::frame::{Json, Kind, Splice};
 use crate::mcp::{Message, Method, meta};
 
 /// Base64 characters that are decoded to tell text from an image or other binary data.
 const PROBE: usize = 256;
-const LENIENT: GeneralPurpose = GeneralPurpose::new(
-    &base64::alphabet::STANDARD,
-    GeneralPurposeConfig::new()
-        .with_decode_allow_trailing_bits(true)
-        .with_decode_padding_mode(DecodePaddingMode::Indifferent),
-);
 
 #[derive(Clone, Copy)]
 pub(super) struct Text<'f> {
@@ -180,11 +174,13 @@ fn decode_text(data: &str) -> String {
     let digits = || data.bytes().filter(|byte| !matches!(byte, b'\r' | b'\n' | b'='));
     let (mut probe, mut start) = ([b'A'; PROBE], [0; PROBE]);
     let length = probe.iter_mut().zip(digits()).map(|(slot, digit)| *slot = digit).count();
-    let decoded = LENIENT.decode_slice(probe.split_at(length).0, &mut start).unwrap_or(0);
+    let decoded = LENIENT_BASE64.decode_slice(probe.split_at(length).0, &mut start).unwrap_or(0);
     let start = start.split_at(decoded).0;
     if start.contains(&0) || str::from_utf8(start).is_err_and(|error| error.error_len().is_some()) {
         return String::new();
     }
-    String::from_utf8_lossy(&LENIENT.decode(digits().collect::<Vec<_>>()).unwrap_or_default())
-        .into_owned()
+    String::from_utf8_lossy(
+        &LENIENT_BASE64.decode(digits().collect::<Vec<_>>()).unwrap_or_default(),
+    )
+    .into_owned()
 }

@@ -8,7 +8,7 @@ use super::case::Case;
 use super::catalog::{Tool, canonical};
 use super::journal::{Digest, JournalError};
 use super::ledger::{Ledger, LedgerError, pinned_identity};
-use super::outbound::{Bench, Request, called_name};
+use super::outbound::{Parts, Request, called_name};
 use super::prepared::{Callee, Prepared};
 use super::recorder::Ending;
 use super::{Catalog, Engine, Finding, Scope, Server, Ticket};
@@ -108,7 +108,7 @@ impl Engine {
         case.findings.extend(found.as_ref().err().map(LedgerError::refusal));
         let mut request = Request { unproxied: Some(how), ..Request::new(message, Some(callee)) };
         let (ending, settled) =
-            Bench { reader, memory, recorder }.try_request(&mut case, &mut request);
+            Parts { reader, memory, recorder }.try_request(&mut case, &mut request);
 
         let (passed, refusal) = match ending {
             Ending::Passed(record) => (record, None),

@@ -58,7 +58,10 @@ impl Chain {
             let now = Timestamp::now().as_nanosecond().to_le_bytes();
             id = now.first_chunk().copied().unwrap_or_default();
         }
-        Self { tip: Tip { link: Link::start(ChainId(id)), tally: Tally::default() }, open: None }
+        Self {
+            tip: Tip { link: Link::start(ChainId::new(id)), tally: Tally::default() },
+            open: None,
+        }
     }
 
     /// Takes up a chain, if it ends exactly at its signed head. Going on with any other would sign

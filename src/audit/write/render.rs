@@ -71,8 +71,8 @@ impl Openings {
         }
         let (states, parties, subject) =
             (states(scope, entry), parties(scope, entry), subject(scope, entry));
-        let hash =
-            self.hasher.hash_one((scope.session, &scope.server.name, entry.tool, entry.kind));
+        let [session, _, _, tool, _] = subject;
+        let hash = self.hasher.hash_one((session, &scope.server.name, tool, entry.kind));
         let is_it = |known: &Known| {
             let same_party = |(known, party): (&Option<Arc<str>>, Option<&Arc<str>>)| {
                 known.as_ref().map(Arc::as_ptr) == party.map(Arc::as_ptr) || known.as_ref() == party
@@ -254,13 +254,13 @@ pub(super) fn member(out: &mut Vec<u8>, key: &str, value: &impl Serialize) {
     out.push(b',');
 }
 
-fn number(out: &mut Vec<u8>, key: &[u8], value: u64) {
+fn number<const N: usize>(out: &mut Vec<u8>, key: &[u8; N], value: u64) {
     out.extend_from_slice(key);
     out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes());
     out.push(b',');
 }
 
-fn digest(out: &mut Vec<u8>, key: &[u8], value: &Digest) {
+fn digest<const N: usize>(out: &mut Vec<u8>, key: &[u8; N], value: &Digest) {
     out.extend_from_slice(key);
     hex(out, value);
     out.extend_from_slice(b"\",");
@@ -268,14 +268,15 @@ fn digest(out: &mut Vec<u8>, key: &[u8], value: &Digest) {
 
 fn record_id(out: &mut Vec<u8>, id: RecordId) {
     out.push(b'"');
-    out.extend_from_slice(const_hex::const_encode::<6, false>(&id.chain.0).as_bytes());
+    out.extend_from_slice(id.chain.digits());
     out.push(b'-');
     out.extend_from_slice(itoa::Buffer::new().format(id.number).as_bytes());
     out.push(b'"');
 }
 
-fn hex<const N: usize>(out: &mut Vec<u8>, bytes: &[u8; N]) {
-    out.extend_from_slice(const_hex::Buffer::<N>::new().format(bytes).as_bytes());
+#[inline]
+fn hex(out: &mut Vec<u8>, digest: &Digest) {
+    out.extend_from_slice(const_hex::Buffer::<32>::new().format(digest).as_bytes());
 }
 
 /// Names longer than this are recorded by their start.

@@ -34,7 +34,7 @@ fn begins_as_base64(text: &[u8], start: usize) -> bool {
     let mut sample = [0; PROBE];
     // Names in camel case have fewer capitals than this.
     if (capitals(0) | capitals(8) >> 1).count_ones() < 4
-        || BASE64.decode_slice(text.ahead(start, PROBE), &mut sample).is_err()
+        || LENIENT_BASE64.decode_slice(text.ahead(start, PROBE), &mut sample).is_err()
     {
         return false;
     }
@@ -90,7 +90,7 @@ fn decode_base64(text: &[u8], start: usize, layer: &mut Layer) -> Option<usize> 
     let end = gather_lines(text, start, &mut layer.digits);
     layer.digits.truncate(layer.digits.len() - usize::from(layer.digits.len() % 4 == 1));
     layer.bytes.clear();
-    BASE64.decode_vec(&layer.digits, &mut layer.bytes).ok()?;
+    LENIENT_BASE64.decode_vec(&layer.digits, &mut layer.bytes).ok()?;
     Some(text.run_end(end, 2, |byte| byte == b'='))
 }
 
@@ -122,7 +122,8 @@ fn is_text(byte: u8) -> bool {
     !byte.is_ascii_control() || matches!(byte, b'\t' | b'\n' | b'\r' | 0x1B)
 }
 
-const BASE64: GeneralPurpose = GeneralPurpose::new(
+/// Takes what a careless decoder would.
+pub const LENIENT_BASE64: GeneralPurpose = GeneralPurpose::new(
     &base64::alphabet::STANDARD,
     GeneralPurposeConfig::new()
         .with_decode_padding_mode(DecodePaddingMode::Indifferent)

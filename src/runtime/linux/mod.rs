@@ -15,9 +15,8 @@ pub(super) const SENDS_WITHOUT_WAITING: bool = true;
 
 const WIDE_PIPE_BYTES: usize = 256 << 10;
 
-/// Low enough to give way to the worker, high enough to meet the budget on a busy machine.
-const ASIDE_NICENESS: i32 = 5;
-const ASIDE_SLICE_NS: u64 = 5_000_000;
+/// Low enough to give way to the worker, high enough not to starve on a busy machine.
+const ASIDE_NICENESS: i32 = 10;
 
 pub(super) fn widen_pipe(pipe: BorrowedFd<'_>) {
     if rustix::pipe::fcntl_getpipe_size(pipe).is_ok_and(|size| size < WIDE_PIPE_BYTES) {
@@ -26,22 +25,9 @@ pub(super) fn widen_pipe(pipe: BorrowedFd<'_>) {
     }
 }
 
-/// Linux keeps these for each thread. From 6.12 a thread that wakes takes the CPU at once from one
-/// with a longer slice.
+/// Linux keeps a niceness for each thread.
 pub(super) fn lower_thread_priority() {
-    let Ok(niceness) = rustix::process::nice(ASIDE_NICENESS) else { return };
-    let attributes = libc::sched_attr {
-        size: size_of::<libc::sched_attr>() as u32,
-        sched_policy: 0,
-        sched_flags: libc::SCHED_FLAG_KEEP_POLICY as u64,
-        sched_nice: niceness,
-        sched_priority: 0,
-        sched_runtime: ASIDE_SLICE_NS,
-        sched_deadline: 0,
-        sched_period: 0,
-    };
-    // SAFETY: it only reads `attributes`, which says how large it is.
-    unsafe { libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0) };
+    let _ = rustix::process::nice(ASIDE_NICENESS);
 }
 
 /// Looks through one `sh -c`, which clients start anew for each hook and each server.
