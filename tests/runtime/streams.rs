@@ -1,3 +1,6 @@
+use std::future::poll_fn;
+use std::pin::pin;
+use std::task::Poll;
 use std::time::Duration;
 
 use ravelin::runtime::{Listener, Stream, aside, bind, connect, yield_now};
@@ -102,6 +105,35 @@ fn flushed_lines_keep_their_order_behind_one_that_did_not_fit() {
         };
         tokio::join!(send, far.read_to_end(&mut received)).1.unwrap();
         assert!(received == [lines.join(&b'\n'), vec![b'\n']].concat());
+    });
+}
+
+#[test]
+fn a_sender_that_is_held_back_goes_on_when_another_one_flushes() {
+    on_each_backend(async || {
+        let (near, _far) = Stream::pipe().unwrap();
+        let writer = LineWriter::new(near);
+        (0..257).for_each(|_| writer.send(&[b'x'; 1023]));
+        let mut drained = pin!(writer.drained());
+        assert!(poll_fn(|cx| Poll::Ready(drained.as_mut().poll(cx))).await.is_pending());
+        writer.flush();
+        drained.await;
+    });
+}
+
+#[test]
+fn a_reset_is_an_error_after_the_bytes_that_came_before_it() {
+    on_each_backend(async || {
+        let listener = Listener::new(bind(([127, 0, 0, 1], 0).into()).unwrap()).unwrap();
+        let mut near = connect(listener.local_addr().unwrap()).await.unwrap();
+        let mut far = listener.accept().await.unwrap().0;
+        assert!(timeout(MOMENT, near.read_u8()).await.is_err());
+        std::io::Write::write_all(&mut far, b"half").unwrap();
+        socket2::SockRef::from(&far).set_linger(Some(Duration::ZERO)).unwrap();
+        drop(far);
+        let mut received = Vec::new();
+        let error = near.read_to_end(&mut received).await.unwrap_err();
+        assert_eq!((error.kind(), &*received), (std::io::ErrorKind::ConnectionReset, &b"half"[..]));
     });
 }
 

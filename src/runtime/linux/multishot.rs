@@ -127,6 +127,8 @@ pub struct Feed {
     /// Of the oldest full buffer.
     taken: usize,
     is_armed: bool,
+    /// Met behind bytes, which the reader gets first.
+    failure: Option<io::Error>,
 }
 
 impl Feed {
@@ -147,8 +149,16 @@ impl Feed {
         let tag = reads.feeds_made.get() << u16::BITS | u64::from(group);
         reads.inboxes.borrow_mut().insert(Inbox { tag, completions: [].into(), reader: None });
         let descriptor = Rc::clone(descriptor);
-        let mut feed =
-            Self { reads, descriptor, tag, memory, provided: 0, taken: 0, is_armed: false };
+        let mut feed = Self {
+            reads,
+            descriptor,
+            tag,
+            memory,
+            provided: 0,
+            taken: 0,
+            is_armed: false,
+            failure: None,
+        };
         (0..BUFFERS).for_each(|_| feed.provide());
         Some(feed)
     }
@@ -162,19 +172,16 @@ impl Feed {
         // A peer on this core may have answered already, and then the worker need not wait at all.
         self.reads.reap();
         let before = buf.filled().len();
-        let outcome = self.read(buf);
+        let outcome = self.failure.take().map_or_else(|| self.read(buf), Err);
         let count = buf.filled().len() - before;
         self.descriptor.note_transfer(count);
-        match outcome {
-            // The bytes in hand come first; the next read meets the end of a broken stream.
-            Err(error) if count == 0 && error.kind() != io::ErrorKind::WouldBlock => {
-                return Poll::Ready(Err(error));
-            }
-            Err(_) if count == 0 => {}
-            _ => {
-                turn.made_progress();
-                return Poll::Ready(Ok(()));
-            }
+        let is_dry = matches!(&outcome, Err(error) if error.kind() == io::ErrorKind::WouldBlock);
+        if count > 0 {
+            self.failure = outcome.err().filter(|_| !is_dry);
+            turn.made_progress();
+            return Poll::Ready(Ok(()));
+        } else if !is_dry {
+            return Poll::Ready(outcome);
         }
         self.arm()?;
         self.with_inbox(|inbox| inbox.reader = Some(cx.waker().clone()));

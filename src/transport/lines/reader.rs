@@ -73,7 +73,7 @@ impl<R> LineReader<R> {
             None if self.ended && self.start < self.buffer.len() => self.buffer.len(),
             None => {
                 self.searched = self.buffer.len();
-                return if self.dropped > 0 && !self.is_given { self.give_head() } else { None };
+                return if self.is_too_long() && !self.is_given { self.give_head() } else { None };
             }
         };
         let line = self.buffer.get(self.start..end)?;
@@ -122,13 +122,18 @@ impl<R> LineReader<R> {
         self.buffer.drain(..self.start);
         self.searched -= std::mem::take(&mut self.start);
         self.last = 0..0;
-        // One byte more than the limit or the tail may yet turn out to be a `\r`.
-        let too_long = self.dropped > 0 || self.searched.saturating_sub(1) > self.limit;
-        if too_long && let Some(middle) = self.searched.checked_sub(2 * END_BYTES + 1) {
+        if self.is_too_long()
+            && let Some(middle) = self.searched.checked_sub(2 * END_BYTES + 1)
+        {
             self.buffer.drain(END_BYTES..END_BYTES + middle);
             self.searched -= middle;
             self.dropped += middle;
         }
+    }
+
+    /// One byte more than the limit or the tail may yet turn out to be a `\r`.
+    fn is_too_long(&self) -> bool {
+        self.dropped > 0 || self.unfinished_bytes().saturating_sub(1) > self.limit
     }
 
     fn make_room(&mut self) {

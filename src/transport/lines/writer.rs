@@ -152,6 +152,9 @@ impl Queue {
         let waiting = lines.len();
         lines.drain(..take(waiting));
         more.iter().for_each(|part| lines.extend_from_slice(part.split_at(take(part.len())).1));
+        if waiting > BACKLOG_BYTES {
+            self.progress.notify_waiters();
+        }
         if !lines.is_empty() || lines.capacity() > self.resting.get() {
             self.wake_writer();
         }
