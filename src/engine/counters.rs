@@ -2,7 +2,7 @@
 
 use std::hash::{BuildHasher, Hash};
 use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{AcqRel, Relaxed};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Instant;
 
@@ -41,8 +41,10 @@ pub(super) struct Totals {
 struct Window {
     /// Calls in each recent second: the second in the high half, the count in the low one.
     buckets: [AtomicU64; BUCKETS],
-    /// No more calls than this are in the window. While it is within the limit, nobody counts.
-    ceiling: AtomicU64,
+    /// All calls ever, and how many of them are known to be in no bucket. While the difference is
+    /// within the limit, nobody adds up the buckets.
+    asked: AtomicU64,
+    gone: AtomicU64,
 }
 
 impl Counters {
@@ -95,7 +97,8 @@ impl Shared {
 
 impl Window {
     fn new() -> Self {
-        Self { buckets: [const { AtomicU64::new(0) }; BUCKETS], ceiling: AtomicU64::new(0) }
+        let (asked, gone) = Default::default();
+        Self { buckets: [const { AtomicU64::new(0) }; BUCKETS], asked, gone }
     }
 
     fn count(&self, second: u64) -> u64 {
@@ -113,13 +116,14 @@ impl Window {
             bucket.fetch_max(second << 32, Relaxed);
         }
         bucket.fetch_add(1, Relaxed);
-        let ceiling = self.ceiling.fetch_add(1, AcqRel) + 1;
-        if ceiling <= limit {
+        // In this order, so that `gone` speaks of earlier calls only.
+        let gone = self.gone.load(Acquire);
+        let asked = self.asked.fetch_add(1, AcqRel) + 1;
+        if asked - gone <= limit {
             return true;
         }
         let count = self.count(second);
-        // It fails if another worker has counted a call meanwhile, which `count` may lack.
-        let _ = self.ceiling.compare_exchange(ceiling, count, AcqRel, Relaxed);
+        self.gone.fetch_max(asked.saturating_sub(count), AcqRel);
         let fits = count <= limit;
         if !fits {
             bucket.fetch_sub(1, Relaxed);
