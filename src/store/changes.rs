@@ -99,6 +99,10 @@ impl Tripwire {
         self.checked = Instant::now();
         let [database, changes] = &mut self.files;
         restamp(changes)?;
+        // A look at the mapping of an emptied file would end the process.
+        if changes.1.len() < size_of::<Versions>() as u64 {
+            return Err(StoreError::Replaced(changes.0.clone()));
+        }
         restamp(database)
     }
 }

@@ -47,6 +47,15 @@ fn state_that_is_removed_under_a_gateway_is_a_fault() {
 }
 
 #[test]
+fn an_emptied_change_file_is_a_fault() {
+    let scratch = Scratch::new();
+    let mut gateway = scratch.store();
+    fs::write(scratch.home.path().join("changes"), "").unwrap();
+    assert!(refresh_thoroughly(&mut gateway));
+    assert!(gateway.snapshot().fault.as_ref().unwrap().0.contains("removed or replaced"));
+}
+
+#[test]
 fn state_that_is_overwritten_is_a_fault_until_it_is_restored() {
     let scratch = Scratch::new();
     let mut gateway = scratch.store();
