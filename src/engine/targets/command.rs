@@ -34,7 +34,7 @@ const QUOTERS: &[&str] = &["grep", "rg", "man"];
 /// Programs that use a credential file without showing or sending it, and the options that name
 /// the file. Where there are none, any operand does.
 const USERS: &[(&[&str], &[&str])] = &[
-    (&["scp", "sftp", "ssh", "ssh-copy-id"], &["-F", "-i", "IdentityFile"]),
+    (&["scp", "sftp", "ssh", "ssh-copy-id"], &["-i", "IdentityFile"]),
     (&["ssh-keygen"], &["-f"]),
     (&["helm", "kubectl"], &["--kubeconfig"]),
     (&["chmod", "ls", "mkdir", "ssh-add"], &[]),
@@ -62,26 +62,44 @@ pub(in crate::engine) fn administers(command: &str) -> bool {
 /// Whether, wherever a command names `file`, it is for a program that does not give its content away.
 pub(in crate::engine) fn only_uses(command: &str, file: &str) -> bool {
     let unquoted = unquoted(command);
-    let simple_commands = unquoted.split([';', '|', '&', '(', ')', '`', '\n', '<', '>', ',']);
-    let mut mentions = simple_commands.flat_map(|simple| uses_in(simple, file)).peekable();
-    mentions.peek().is_some() && mentions.all(|is_use| is_use)
+    // What a substitution or a pipe makes of a listed name cannot be told.
+    let (passes_names, has_pipe) =
+        (["$(", "`", "$_"].iter().any(|sign| unquoted.contains(sign)), unquoted.contains('|'));
+    let simple_commands = unquoted.split([';', '|', '&', '\n']);
+    let mut mentions =
+        simple_commands.flat_map(|simple| uses_in(simple, file, has_pipe)).peekable();
+    !passes_names && mentions.peek().is_some() && mentions.all(|is_use| is_use)
 }
 
 /// For each word of a simple command that names `file`, whether it is for one of the [`USERS`].
-fn uses_in(simple: &str, file: &str) -> impl Iterator<Item = bool> {
+fn uses_in(simple: &str, file: &str, has_pipe: bool) -> impl Iterator<Item = bool> {
     let (mut program, mut previous) = ("", "");
+    // After `--` nothing is an option, and `kubectl config` prints the file.
+    let has_options = !simple.split_whitespace().any(|word| matches!(word, "--" | "config"));
     simple.split_whitespace().filter_map(move |word| {
         let option = word.split_once('=').map_or(previous, |(name, _)| name);
         let is_use = |&(programs, options): &(&[&str], &[&str])| {
-            programs.contains(&program) && (options.is_empty() || options.contains(&option))
+            let takes_it = if options.is_empty() {
+                !has_pipe
+            } else {
+                has_options && options.contains(&option)
+            };
+            programs.contains(&program) && takes_it
         };
-        let mention = (operand(word) == file).then(|| USERS.iter().any(is_use));
+        let mention = word.split(['<', '>', '(', ')', ',']).any(|part| operand(part) == file);
+        let mention = mention.then(|| operand(word) == file && USERS.iter().any(is_use));
         // git and rsync are given the `ssh` that they are to run.
-        let is_transport = matches!(option, "GIT_SSH_COMMAND" | "core.sshCommand")
-            || (program == "rsync" && matches!(option, "-e" | "--rsh"));
+        let is_transport = matches!(
+            (program, option, operand(word)),
+            ("", "GIT_SSH_COMMAND", "ssh")
+                | ("git", "core.sshCommand", "ssh")
+                | ("rsync", "-e" | "--rsh", "ssh")
+        );
         if is_transport || (matches!(program, "" | "sudo") && !word.contains('=')) {
-            program = operand(word).rsplit('/').next().unwrap_or_default();
+            program = operand(word).trim_start_matches("/usr/bin/").trim_start_matches("/bin/");
         }
+        // What follows a redirection is not the program's.
+        program = if word.contains(['<', '>']) { "<" } else { program };
         previous = word;
         mention
     })

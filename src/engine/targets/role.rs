@@ -94,12 +94,16 @@ const MAX_SHAPED_BYTES: usize = 64 << 10;
 impl Role {
     /// The last word decides: `file_path` is a path and `file_text` is not.
     pub(super) fn of(name: &str) -> Self {
+        // Claude Code's web search. Other names with that word, such as `blocked_path`, may be opened.
+        if name == "blocked_domains" {
+            return Self::Exclusion;
+        }
         let mut role = Self::Other;
         let mut follows_file = false;
         for word in words(name) {
             let word = word.as_str();
             role = match word.strip_suffix('s').unwrap_or(word) {
-                "blocked" | "exclude" | "excluded" | "exclusion" | "ignore" | "ignored" => {
+                "exclude" | "excluded" | "exclusion" | "ignore" | "ignored" => {
                     return Self::Exclusion;
                 }
                 "path" | "file" | "filename" | "filepath" | "pathname" | "dir" | "dirname"
