@@ -321,6 +321,22 @@ fn a_flood_of_refusals_is_counted_and_hides_no_other() {
 }
 
 #[test]
+fn a_flood_of_notices_hides_no_request_and_no_other_notice() {
+    let desk = Desk::new(PLAIN);
+    let mut writer = desk.recorder.writer();
+    let message = |method| Entry::new(Kind::ServerMessage, method, Outcome::Forwarded);
+    let arguments = Some(Arguments { masked: b"{}", digest: [0; 32] });
+    let request = Entry { arguments, ..message("sampling/createMessage") };
+    let mut distinct = |entry| {
+        let ids = (0..300).map(|_| desk.append(&mut writer, "s", &entry));
+        ids.collect::<std::collections::BTreeSet<_>>()
+    };
+    let logs = distinct(message("notifications/message"));
+    assert_eq!((logs.len(), distinct(request).len()), (200, 300));
+    assert!(distinct(message("notifications/progress")).is_disjoint(&logs));
+}
+
+#[test]
 fn chains_merge_in_order_of_time_with_results_joined() {
     let desk = Desk::new("audit: { max_bytes: 256KiB }");
     let mut writers = [desk.recorder.writer(), desk.recorder.writer()];

@@ -38,20 +38,23 @@ pub(super) struct Count {
 pub(super) struct Sorts([(u64, u32); 2]);
 
 impl Repeats {
-    /// `None` for what must always be written: a client's request that was let through, its result,
-    /// and whatever a person approved.
+    /// `None` for what must always be written: a request that was let through, its result, and
+    /// whatever a person approved.
     pub fn sorts(&self, scope: &Scope<'_>, entry: &Entry<'_>) -> Option<Sorts> {
-        let max_same = match (entry.outcome, entry.kind) {
+        let is_notice = matches!(entry.kind, Kind::ServerMessage | Kind::ClientMessage)
+            && entry.arguments.is_none()
+            && entry.approver.is_none();
+        let (max_same, notice) = match entry.outcome {
             _ if entry.request.is_some() => return None,
-            (Outcome::Refused | Outcome::Held, _) => MAX_SAME,
+            Outcome::Refused | Outcome::Held => (MAX_SAME, None),
             // Their content is not known here, so none is the very same as another.
-            (_, Kind::ServerMessage | Kind::ClientMessage) if entry.approver.is_none() => MAX_ALIKE,
+            _ if is_notice => (MAX_ALIKE, Some((entry.kind, entry.method))),
             _ => return None,
         };
         let cause =
             entry.findings.iter().max_by_key(|finding| finding.action).map(|f| (f.rule, f.code));
-        let alike =
-            self.hasher.hash_one((&scope.client.run, &scope.server.identity, entry.outcome, cause));
+        let parties = (&scope.client.run, &scope.server.identity);
+        let alike = self.hasher.hash_one((parties, entry.outcome, cause, notice));
         let content = (entry.method, entry.tool, entry.arguments.map(|a| a.digest), entry.approval);
         let same = self.hasher.hash_one((alike, scope.session, &scope.policy.digest, content));
         Some(Sorts([(same, max_same), (alike, MAX_ALIKE)]))
