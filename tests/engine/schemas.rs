@@ -201,6 +201,18 @@ fn no_chain_of_references_runs_out_of_stack() {
 }
 
 #[test]
+fn a_wide_schema_is_not_taken_for_a_deep_one() {
+    let to = |name: String| json!({ "$ref": format!("#/$defs/{name}") });
+    let record = |n| (format!("r{n}"), json!({ "properties": { "text": to(format!("t{n}")) } }));
+    let texts = (0..900).map(|n| (format!("t{n}"), json!({ "type": "string" })));
+    let definitions: Value = (0..900).map(record).chain(texts).collect();
+    let properties: Value = (0..900).map(|n| (format!("p{n}"), to(format!("r{n}")))).collect();
+    let mut rig = with_schema(ALLOW_ALL, json!({ "$defs": definitions, "properties": properties }));
+    assert_eq!(rig.call("echo", json!({ "p7": { "text": "a" } })).brief(), "sent");
+    assert_eq!(rig.call("echo", json!({ "p7": { "text": [] } })).brief(), DENIED);
+}
+
+#[test]
 fn a_recursive_schema_takes_a_value_as_deep_as_a_message_may_be() {
     let tree = json!({ "anyOf": [{ "type": "integer" }, { "type": "array", "items": { "$ref": "#/$defs/d0" } }] });
     let mut rig = with_schema(ALLOW_ALL, chain(0, |next| next, tree));
