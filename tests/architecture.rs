@@ -112,3 +112,10 @@ fn every_test_in_the_table_of_promises_exists() {
         assert!(code.contains(&format!("fn {name}()")), "there is no test {name}");
     }
 }
+
+#[test]
+fn the_readme_says_which_platforms_were_tested_and_which_were_not() {
+    let readme = fs::read_to_string("README.md").unwrap().replace("\n  ", " ");
+    let platforms = readme.lines().find(|line| line.contains("tested on Linux")).unwrap();
+    assert!(platforms.contains("macOS") && platforms.contains("Windows"), "{platforms}");
+}

@@ -34,6 +34,7 @@ pub(super) struct Capability {
     #[serde(deserialize_with = "given")]
     pub effect: Option<List<Effect>>,
     /// Conditions by argument: `title`, `options.mode`, `edits[*].path`, or `**` for every string.
+    #[serde(deserialize_with = "some_conditions")]
     #[schemars(with = "BTreeMap<String, Condition>")]
     pub args: BTreeMap<ArgumentPath, Condition>,
     /// Without one, the entry only adds labels and the search goes on.
@@ -49,6 +50,15 @@ pub(super) struct Capability {
     pub rule_set: List<RuleSet>,
     #[serde(skip)]
     pub origin: Origin,
+}
+
+/// `args:` with nothing under it would allow any arguments.
+fn some_conditions<'de, D: serde::Deserializer<'de>>(
+    input: D,
+) -> Result<BTreeMap<ArgumentPath, Condition>, D::Error> {
+    let blank =
+        || serde::de::Error::custom("`args` is blank; write conditions, `{}`, or no `args`");
+    Option::deserialize(input)?.ok_or_else(blank)
 }
 
 impl Capability {

@@ -113,7 +113,7 @@ fn a_gateways_own_config_and_damaged_state_are_checked() {
     let scratch = Scratch::new();
     let remote = scratch.mock("remote", json!({ "http": "stateless" }));
     let needy =
-        json!({ "url": "http://127.0.0.1:9/mcp", "headers": { "Authorization": "${NOT_SET}" } });
+        json!({ "url": remote.entry()["url"], "headers": { "Authorization": "${NOT_SET}" } });
     let config = scratch.config(json!({ "servers": { "remote": remote.entry(), "needy": needy } }));
     run(&scratch, &["stop"]).expect(0);
     let args = ["doctor", "--yes", "--format", "json", "--config", &config];

@@ -208,7 +208,9 @@ fn check_command(command: &str) -> Result<(), Invalid> {
         Some((first, _)) if !first.contains(['/', '$']) => "`command` is a whole command line",
         _ => return Ok(()),
     };
-    Err(Invalid::new(problem, "name the program in `command`, and list its arguments in `args`"))
+    let help = "name the program in `command`, and list its arguments in `args`; \
+        start a relative path that has a space with `./`";
+    Err(Invalid::new(problem, help))
 }
 
 impl ClientEntry {

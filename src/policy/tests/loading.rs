@@ -100,6 +100,7 @@ fn mistakes_name_their_line_and_a_fix() {
         ("capabilities:\n  - tool: *_file".into(), 2, "quote text that starts with `*`"),
         ("capabilities:\n  - tool: a".into(), 2, "no `decision`"),
         (entry("server:"), 3, "one value or a list"),
+        (entry("args:"), 2, "`args` is blank"),
         (entry("tool: 'a['"), 3, "not a glob"),
         (entry("effect: reads"), 3, "did you mean `read`?"),
         (entry("args: { a: acme }"), 3, "such as { in: [a, b] }"),

@@ -21,6 +21,8 @@ use crate::transport::http::sse::{self, Decoder};
 /// server has named one with `retry`.
 const MIN_PAUSE: Duration = Duration::from_millis(50);
 const MAX_PAUSE: Duration = Duration::from_secs(30);
+/// A longer `retry` would silence the notices of changed tools.
+const MAX_RETRY: Duration = Duration::from_secs(300);
 /// Resumptions in a row that may bring nothing before a request fails, if the server is not polling.
 const MAX_FRUITLESS: u32 = 3;
 /// How long later posts wait for the session's stream to open. Some servers never flush its head.
@@ -89,7 +91,7 @@ impl Stream {
 
     fn pause(&self) -> Duration {
         let backoff = MIN_PAUSE.saturating_mul(2_u32.saturating_pow(self.fruitless));
-        self.decoder.retry().unwrap_or(backoff.min(MAX_PAUSE)).max(MIN_PAUSE)
+        self.decoder.retry().unwrap_or(backoff.min(MAX_PAUSE)).clamp(MIN_PAUSE, MAX_RETRY)
     }
 
     async fn read(&mut self, mut body: ResponseBody) -> Result<(), ClientError> {
