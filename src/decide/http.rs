@@ -8,10 +8,9 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http::{Method, StatusCode};
-use hyper::body::Body as _;
 use tokio::sync::{Semaphore, mpsc};
 use tokio::task::spawn_local;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout_at};
 
 use super::question::Asker;
 use super::{Answer, Malformed, Packs, Question};
@@ -51,7 +50,7 @@ struct Shared {
     status: VerdictStatus,
     packs: Option<Packs>,
     roots: Vec<PathBuf>,
-    large_calls: Semaphore,
+    large_calls: Arc<Semaphore>,
 }
 
 /// One authenticated caller on one worker.
@@ -63,7 +62,7 @@ struct Caller {
 
 impl Api {
     pub fn new(status: VerdictStatus, packs: Option<Packs>, project: Option<PathBuf>) -> Self {
-        let large_calls = Semaphore::new(MAX_LARGE_CALLS);
+        let large_calls = Arc::new(Semaphore::new(MAX_LARGE_CALLS));
         Self(Arc::new(Shared { status, packs, roots: super::root(project), large_calls }))
     }
 
@@ -92,12 +91,10 @@ impl Api {
 
 impl Caller {
     async fn single(self, mut request: Request, respond: fn(Vec<u8>) -> Response) -> Response {
-        let _room = match request.body().size_hint().upper() {
-            Some(bytes) if bytes <= LARGE_FRAME as u64 => None,
-            _ => self.api.0.large_calls.acquire().await.ok(),
-        };
-        let (answer, status) = match server::read_body(&mut request, self.limit()).await {
-            Ok(body) => {
+        let places = (LARGE_FRAME, &self.api.0.large_calls);
+        let read = server::read_body_in_turn(&mut request, self.limit(), places).await;
+        let (answer, status) = match read {
+            Ok((body, _place)) => {
                 let answer = self.answer(Ok(body.into())).await;
                 let status = self.api.status(&answer);
                 (answer, status)
@@ -150,14 +147,24 @@ impl Caller {
             if lines.line.len() <= LARGE_FRAME {
                 room = None;
             } else if room.is_none() {
-                room = self.api.0.large_calls.acquire().await.ok();
+                let place = self.api.0.large_calls.acquire().await.ok();
+                // Others wait for the place, so a line that holds one has only the time of a body.
+                room = Some((place, Instant::now() + server::time_for_body(lines.limit as u64)));
             }
-            let chunk = timeout(STREAM_PATIENCE, body::next_chunk(request.body_mut())).await;
-            let Ok(Ok(chunk)) = chunk else { return };
+            let due = room.as_ref().map_or(Instant::now() + STREAM_PATIENCE, |(_, due)| *due);
+            let Ok(Ok(chunk)) = timeout_at(due, body::next_chunk(request.body_mut())).await else {
+                if !lines.line.is_empty() {
+                    let cause = Malformed::Unreadable(Rejection::Incomplete.to_string());
+                    let _ = answers.try_send(self.answer(Err(cause)).await);
+                }
+                return;
+            };
             lines.has_ended = chunk.is_none();
             for piece in chunk.as_deref().unwrap_or(b"\n").split_inclusive(|byte| *byte == b'\n') {
                 let Some(line) = lines.push(piece) else { continue };
-                if answers.send_timeout(self.answer(line).await, STREAM_PATIENCE).await.is_err() {
+                let answer = self.answer(line).await;
+                room = None;
+                if answers.send_timeout(answer, STREAM_PATIENCE).await.is_err() {
                     return;
                 }
                 count += 1;

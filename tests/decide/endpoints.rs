@@ -113,3 +113,24 @@ fn stops_limits_packs_and_large_calls_work_in_a_running_listener() {
     scratch.run(&["stop", "--job", "j"]).expect(0);
     assert_eq!(ask(body("read_b")), "deny EMERGENCY_STOP");
 }
+
+#[test]
+fn a_small_body_of_unknown_length_does_not_wait_behind_large_ones() {
+    let scratch = Scratch::new();
+    let (_server, url) = scratch.serve(&["--workers", "1"]);
+    let host = url.trim_start_matches("http://");
+    let send = |chunk: String, end: &str| {
+        let mut socket = std::net::TcpStream::connect(host).unwrap();
+        let (token, length) = (crate::TOKEN, chunk.len());
+        let request = format!(
+            "POST /v1/evaluate HTTP/1.1\r\nHost: {host}\r\nAuthorization: Bearer {token}\r\n\
+             Connection: close\r\nTransfer-Encoding: chunked\r\n\r\n{length:x}\r\n{chunk}\r\n{end}"
+        );
+        std::io::Write::write_all(&mut socket, request.as_bytes()).unwrap();
+        socket
+    };
+    let _stalled = [(); 16].map(|()| send(" ".repeat(300 << 10), ""));
+    let small = send(body("read_a").to_string(), "0\r\n\r\n");
+    small.set_read_timeout(Some(std::time::Duration::from_secs(60))).unwrap();
+    assert!(std::io::read_to_string(small).unwrap().contains(r#""verdict":"allow""#));
+}

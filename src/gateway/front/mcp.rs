@@ -8,7 +8,6 @@ use std::time::Instant;
 
 use bytes::Bytes;
 use http::{HeaderMap, Method, StatusCode};
-use hyper::body::Body as _;
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::access::Principal;
@@ -102,18 +101,7 @@ impl Worker {
             _ => return Err(Rejection::Method("GET, POST, DELETE")),
         }
         let limit = self.access().limits.message_bytes;
-        let declared = request
-            .body()
-            .size_hint()
-            .upper()
-            .map(|bytes| usize::try_from(bytes).unwrap_or(usize::MAX));
-        let room = match declared {
-            Some(bytes) if bytes <= LARGE_FRAME || bytes > limit => None,
-            _ => Arc::clone(&self.large_bodies).acquire_owned().await.ok(),
-        };
-        let body = server::read_body(request, limit).await?;
-        let room = room.filter(|_| body.len() > LARGE_FRAME);
-        Ok((body, room))
+        server::read_body_in_turn(request, limit, (LARGE_FRAME, &self.large_bodies)).await
     }
 
     /// A session's oversized message belongs in its audit trail, though the hub never sees it.

@@ -81,8 +81,13 @@ where
     Ok(None)
 }
 
-/// Reads all of `body`. One that arrives in a single piece is not copied.
-pub(super) async fn read_to_end<B>(body: &mut B, limit: usize) -> Result<Bytes, ReadError<B::Error>>
+/// Reads all of `body`. One that arrives in a single piece is not copied. `make_room` is awaited
+/// with the length so far before more is read.
+pub(super) async fn read_to_end<B>(
+    body: &mut B,
+    limit: usize,
+    mut make_room: impl AsyncFnMut(usize),
+) -> Result<Bytes, ReadError<B::Error>>
 where
     B: hyper::body::Body<Data = Bytes> + Unpin,
 {
@@ -105,6 +110,7 @@ where
             whole.reserve(declared.min(RESERVED_BYTES));
         }
         whole.extend_from_slice(&chunk);
+        make_room(whole.len()).await;
     }
     Ok(whole.freeze())
 }

@@ -156,7 +156,7 @@ impl Endpoint {
 
 impl ResponseBody {
     pub async fn read_to_end(&mut self, limit: usize) -> Result<Bytes, ClientError> {
-        body::read_to_end(self, limit).await.map_err(|error| match error {
+        body::read_to_end(self, limit, async |_| ()).await.map_err(|error| match error {
             ReadError::TooLarge => ClientError::TooLarge(limit),
             ReadError::Broken(cause) => cause,
         })

@@ -18,7 +18,7 @@ use hyper::body::{Body as _, Incoming};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use tokio::sync::Semaphore;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::spawn_local;
 use tokio::time::timeout;
 
@@ -134,16 +134,44 @@ pub fn event_stream(body: impl Into<Body>) -> Response {
 
 /// Takes the whole body out of `request`, if it is plain UTF-8 of at most `limit` bytes and comes in time.
 pub async fn read_body(request: &mut Request, limit: usize) -> Result<Bytes, Rejection> {
+    read_with(request, limit, async |_| ()).await
+}
+
+/// [`read_body`], but past `small` bytes a body waits unread for one of the `places`, and keeps it.
+pub async fn read_body_in_turn(
+    request: &mut Request,
+    limit: usize,
+    (small, places): (usize, &Arc<Semaphore>),
+) -> Result<(Bytes, Option<OwnedSemaphorePermit>), Rejection> {
+    let mut place = None;
+    let mut make_room = async |bytes| {
+        if place.is_none() && (small + 1..=limit).contains(&bytes) {
+            place = Arc::clone(places).acquire_owned().await.ok();
+        }
+    };
+    make_room(usize::try_from(request.body().size_hint().lower()).unwrap_or(usize::MAX)).await;
+    let body = read_with(request, limit, make_room).await?;
+    Ok((body, place))
+}
+
+async fn read_with(
+    request: &mut Request,
+    limit: usize,
+    make_room: impl AsyncFnMut(usize),
+) -> Result<Bytes, Rejection> {
     headers::check_encoding(request.headers())?;
     let at_most = request.body().size_hint().upper().unwrap_or(limit as u64);
-    let allowed =
-        BODY_TIMEOUT + Duration::from_secs(at_most.min(limit as u64) / MIN_BYTES_PER_SECOND);
-    match timeout(allowed, body::read_to_end(request.body_mut(), limit)).await {
+    let allowed = time_for_body(at_most.min(limit as u64));
+    match timeout(allowed, body::read_to_end(request.body_mut(), limit, make_room)).await {
         Ok(Ok(bytes)) => Ok(bytes),
         Ok(Err(ReadError::TooLarge)) => Err(Rejection::TooLarge(limit)),
         Ok(Err(ReadError::Broken(_))) => Err(Rejection::Incomplete),
         Err(_) => Err(Rejection::TooSlow),
     }
+}
+
+pub fn time_for_body(bytes: u64) -> Duration {
+    BODY_TIMEOUT + Duration::from_secs(bytes / MIN_BYTES_PER_SECOND)
 }
 
 /// Skips the unread body of a refused request for a while. Closing at once would reset a client that
