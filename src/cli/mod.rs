@@ -84,3 +84,21 @@ fn with_tip(mut error: clap::Error) -> clap::Error {
     }
     error
 }
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use super::*;
+
+    /// Flags are added only once their command is chosen, and a doc comment on them would then replace its own.
+    #[test]
+    fn each_command_keeps_its_summary_when_its_flags_are_added() {
+        let (bare, mut whole) = (Cli::command(), Cli::command());
+        whole.build();
+        for command in bare.get_subcommands() {
+            let built = whole.find_subcommand(command.get_name()).unwrap();
+            assert_eq!(built.get_about(), command.get_about());
+        }
+    }
+}

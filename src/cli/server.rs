@@ -13,7 +13,7 @@ use crate::gateway::config::{Secret, ServerConfig};
 use crate::policy::values::web_url;
 use crate::runtime::{Inherit, Launch, Network, Sandbox};
 
-/// SERVER: a child, a URL, or a config of many.
+// SERVER: a child, a URL, or a config of many.
 #[derive(Args)]
 #[command(next_help_heading = "Server")]
 pub struct ServerArgs {

@@ -9,7 +9,7 @@ use crate::audit::{Order, Record, Trail};
 use crate::engine::journal::Kind;
 use crate::policy::{Decision, Rule};
 
-/// A record must meet every condition that is set.
+// A record must meet every condition that is set.
 #[derive(Clone, Debug, Default, Serialize, clap::Args)]
 #[command(about = None, long_about = None)]
 pub struct Filter {

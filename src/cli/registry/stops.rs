@@ -13,7 +13,7 @@ use crate::cli::output::Format;
 use crate::cli::{Exit, Failure};
 use crate::engine::ledger::{Ledger, Stop};
 
-/// Given together, these mean the calls that match them all.
+// Given together, these mean the calls that match them all.
 #[derive(Args)]
 pub struct Selection {
     /// Only this server
