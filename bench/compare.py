@@ -268,13 +268,15 @@ def memory(bench: Bench) -> Lines:
 
 @row(LIMITS)
 def neighbour(bench: Bench) -> Lines:
-    ours = bench.latency("--transport http --server-transport stdio --neighbour 4MiB --rate 2000")["ravelin"]
-    large = ours["neighbour_p50_us"]
-    yield (
-        f"99th percentile of small calls beside 4 MiB results of {shown(large)} each",
-        versus(ours["p99_us"], large, 0.5),
-        "0.5×",
-    )
+    for load, flags in (
+        ("one after another", ""),
+        ("2,000 a second over 16 connections", "--rate 2000 --connections 16"),
+        ("2,000 a second over one connection", "--rate 2000"),
+    ):
+        ours = bench.latency(f"--transport http --server-transport stdio --neighbour 4MiB {flags}")["ravelin"]
+        large = ours["neighbour_p50_us"]
+        case = f"99th percentile of small calls, {load}, beside 4 MiB results of {shown(large)} each"
+        yield case, versus(ours["p99_us"], large, 0.5), "0.5×"
 
 
 @row(LIMITS)
@@ -282,7 +284,7 @@ def workers(bench: Bench) -> Lines:
     flags = (
         f"--transport http --connections 16 --rounds 1 --gateway-cpus {bench.load_cpu},{bench.gateway_cpu} --workers"
     )
-    turns = [[cpu(bench.latency(flags, count)["ravelin"]) for count in "12"] for _ in range(bench.options.rounds)]
+    turns = [[cpu(bench.latency(flags, count)["ravelin"]) for count in "12"] for _ in range(3 * bench.options.rounds)]
     one, two = map(statistics.median, zip(*turns, strict=True))
     yield f"CPU for each call with two workers, against {shown(one)} with one", versus(two, one, 1.15), "1.15×"
 

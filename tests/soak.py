@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Keeps `serve` busy on both backends while its servers are killed and its policy is reloaded.
+"""Keeps `serve` and `stdio` busy on both backends while their servers are killed and the policy is reloaded.
 
 Every answer must be the right one, or the refusal that a killed server calls for. Memory and
 descriptors must end where they stood after the first quarter. Linux only.
@@ -20,6 +20,8 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import cache
+from itertools import product
 from pathlib import Path
 
 TOKEN = "only-for-this-soak-on-loopback"
@@ -42,13 +44,33 @@ def serve_stdio():
             print(json.dumps({"jsonrpc": "2.0", "id": message["id"], "result": result}), flush=True)
 
 
+def greet(session):
+    session.post(id=0, method="initialize", params={"protocolVersion": "2025-11-25", "capabilities": {}})
+    session.post(method="notifications/initialized")
+
+
+class Pipes:
+    """The one session of a wrapper, which lasts as long as the wrapper does."""
+
+    def __init__(self, gateway):
+        self.gateway = gateway
+        greet(self)
+
+    def post(self, **message):
+        print(json.dumps({"jsonrpc": "2.0", **message}), file=self.gateway.stdin, flush=True)
+        replies = (reply for reply in map(json.loads, self.gateway.stdout) if "id" in reply)
+        return next(replies) if "id" in message else None
+
+    def close(self):
+        pass
+
+
 class Session:
     def __init__(self, port):
         self.connection = http.client.HTTPConnection("127.0.0.1", port, timeout=60)
         self.headers = {"Authorization": f"Bearer {TOKEN}", "Content-Type": "application/json"}
         self.headers["Accept"] = "application/json"
-        self.post(id=0, method="initialize", params={"protocolVersion": "2025-11-25", "capabilities": {}})
-        self.post(method="notifications/initialized")
+        greet(self)
 
     def post(self, **message):
         self.connection.request("POST", "/mcp", json.dumps({"jsonrpc": "2.0", **message}), self.headers)
@@ -63,10 +85,10 @@ class Session:
         self.connection.close()
 
 
-def be_a_client(port, deadline):
+def be_a_client(connect, deadline):
     counts = Counter()
     while time.monotonic() < deadline:
-        session = Session(port)
+        session = connect()
         for number in range(1, 400):
             text = f"note {random.getrandbits(32)} " * random.choice([1, 10, 1000])
             params = {"name": f"{random.choice(list(SERVERS))}__get_echo", "arguments": {"text": text}}
@@ -92,7 +114,7 @@ def footprint(pid):
     return int(status.split("RssAnon:")[1].split()[0]), len(os.listdir(f"/proc/{pid}/fd"))
 
 
-def soak(ravelin, backend, seconds):
+def soak(ravelin, front, backend, seconds):
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(CLIENTS) as pool:
         policy, config = Path(scratch, "policy.yaml"), Path(scratch, "config.json")
         rules = "extends: default\nrules: { rate_limit: { per_tool_per_min: 1000000 } }\n"
@@ -102,17 +124,20 @@ def soak(ravelin, backend, seconds):
         with socket.create_server(("127.0.0.1", 0)) as probe:
             port = probe.getsockname()[1]
         env = os.environ | {"RAVELIN_HOME": f"{scratch}/home", "RAVELIN_TOKEN": TOKEN, "RAVELIN_IO": backend}
-        command = [ravelin, "serve", "--listen", f"127.0.0.1:{port}", "--config", config, "--policy", policy]
-        gateway = subprocess.Popen(command, env=env, stderr=subprocess.DEVNULL)
+        command = [ravelin, front, "--config", config, "--policy", policy]
+        command += ["--listen", f"127.0.0.1:{port}"] if front == "serve" else []
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+        gateway = subprocess.Popen(command, env=env, text=True, **pipes)
         try:
             time.sleep(3)
             deadline, samples = time.monotonic() + seconds, []
-            clients = [pool.submit(be_a_client, port, deadline) for _ in range(CLIENTS)]
+            connects = [lambda: Session(port)] * CLIENTS if front == "serve" else [cache(lambda: Pipes(gateway))]
+            clients = [pool.submit(be_a_client, connect, deadline) for connect in connects]
             while time.monotonic() < deadline:
                 samples.append(footprint(gateway.pid))
                 policy.write_text(f"name: version-{len(samples)}\n{rules}")
                 time.sleep(2)
-            counts = sum((client.result() for client in clients), Counter())
+            counts = sum((client.result(timeout=120) for client in clients), Counter())
         finally:
             gateway.terminate()
             gateway.wait()
@@ -123,7 +148,7 @@ def soak(ravelin, backend, seconds):
         [statistics.median(column) for column in zip(*part, strict=True)]
         for part in (samples[quarter : 2 * quarter], samples[-quarter:])
     )
-    print(f"{backend}: {dict(counts)}, {len(samples)} reloads; KiB and descriptors {early}, then {late}")
+    print(f"{front}, {backend}: {dict(counts)}, {len(samples)} reloads; KiB and descriptors {early}, then {late}")
     assert counts["right"] > counts["unavailable"] and counts["killed"] > 0
     assert late[0] <= early[0] * 1.1 + 1024 and late[1] <= early[1] + 8
 
@@ -134,7 +159,8 @@ def main():
     parser.add_argument("--minutes", type=float, default=20)
     options = parser.parse_args()
     with ThreadPoolExecutor() as pool:
-        list(pool.map(lambda backend: soak(options.ravelin, backend, options.minutes * 60), ["uring", "poll"]))
+        runs = product(["serve", "stdio"], ["uring", "poll"])
+        list(pool.map(lambda run: soak(options.ravelin, *run, options.minutes * 60), runs))
 
 
 if __name__ == "__main__":
