@@ -11,7 +11,6 @@ use crate::policy::{Decision, Rule};
 
 // A record must meet every condition that is set.
 #[derive(Clone, Debug, Default, Serialize, clap::Args)]
-#[command(about = None, long_about = None)]
 pub struct Filter {
     /// From this time on: 2026-03-01, 2026-03-01T09:30:00Z, or an age such as 90m or 7d
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
