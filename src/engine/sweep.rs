@@ -93,12 +93,11 @@ impl Sweep {
             arguments(message).filter(|all| all.raw().len() > LARGE_ARGUMENTS)
         };
         self.payload = digested.map(|value| payload(value.raw(), spend)).transpose()?;
-        let mut clean_keys = None;
         let has_rows = message.root().extent().len() > CleanKeys::LEAST_NODES;
+        let mut clean_keys = has_rows.then(CleanKeys::default);
         each_text(message, &mut |text| {
-            let bare = text.node.as_str().filter(|_| has_rows && text.key.is_none());
-            let slot =
-                bare.map(|key| (key, CleanKeys::slot(clean_keys.get_or_insert_default(), key)));
+            let bare = text.node.as_str().filter(|_| text.key.is_none());
+            let slot = bare.zip(clean_keys.as_mut()).map(|(key, clean)| (key, clean.slot(key)));
             if slot.as_ref().is_some_and(|(key, clean)| *key == **clean) {
                 return spend(TEXT_COST);
             }

@@ -144,18 +144,16 @@ impl Links {
         if let Some(capture) = &self.capture {
             capture.sent(session, bytes);
         }
-        let connection = self.links.get(&session).and_then(|link| link.connection.as_ref());
-        match connection.map(|(_, connection)| connection) {
+        match self.connection(session) {
             Some(Connection::Child(child))
                 if child.stdin.backlog() > MAX_MESSAGES_BEHIND * policy.limits.message_bytes =>
             {
                 self.failures.push((session, Unsent::Backlog(post.id)));
             }
             Some(Connection::Child(child)) => {
-                if child.stdin.is_flushed() {
-                    self.unflushed.push(child.stdin.clone());
-                }
+                let unlisted = child.stdin.is_flushed().then(|| child.stdin.clone());
                 child.stdin.send(bytes);
+                self.unflushed.extend(unlisted);
             }
             Some(Connection::Remote(upstream)) => remote::send(upstream, post, bytes),
             None => {}
